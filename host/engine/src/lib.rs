@@ -1,0 +1,46 @@
+//! The model, and every decision in it. There is no I/O here, and time is passed in.
+//!
+//! A [`Key`] is a state and an inbox. Everything unfinished is an [`Item`] in an inbox, with a [`Wait`]. The
+//! [`Engine`] turns [`Input`]s into a [`Batch`], which the store commits whole or not at all.
+
+mod batch;
+mod breaker;
+mod cache;
+mod decide;
+mod decode;
+mod engine;
+mod guess;
+mod handler;
+mod inbox;
+mod item;
+mod json;
+mod key;
+mod message;
+mod name;
+mod outgoing;
+mod policy;
+mod rate;
+mod request;
+mod scope;
+mod seen;
+mod units;
+
+pub use batch::{Advance, Attempt, Batch, Hint, ItemWrite, KeyWrite, Outcome, Record, RowWrites};
+pub use breaker::BreakerState;
+pub use decode::Decoder;
+pub use engine::{Action, Command, Engine, Failure, Input, Position, Reader};
+pub use handler::{Handler, Plugin, Ran, Returned, StateChange, Trigger};
+pub use item::{Fault, Item, Letter, Life, Standing, Wait, Why};
+pub use json::Pointer;
+pub use key::{Key, State, Timer};
+pub use message::{Content, Envelope, Event, Header, Message, Partition, Source, SourceId};
+pub use name::Name;
+pub use outgoing::{Outgoing, Stream};
+pub use policy::{
+    BreakerPolicy, Capability, Delay, DlqForm, Filter, Grants, Limits, OnExhausted, OnOpen, Policy, RetryPolicy,
+};
+pub use rate::{Load, RatePolicy, Throttle};
+pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};
+pub use scope::{Halt, Scope};
+pub use seen::{Digest, Index};
+pub use units::{Clock, Clocks, Size, Span, Time, rfc3339};

@@ -1,0 +1,153 @@
+//! Takes in what arrives by itself: events, hints that fall due, and services' replies.
+
+use std::sync::Arc;
+
+use super::{Engine, Failure, Reader};
+use crate::{
+    Answer, Call, Content, Delay, Event, Fault, Handler, Hint, Item, Name, Outcome, Reply, SourceId, Time, Wait, Why,
+    decide::Verdict,
+};
+
+/// An event dated later than this after its arrival is counted as an anomaly.
+const FUTURE: Time = 60_000;
+
+impl Engine {
+    pub(super) fn admit(
+        &mut self,
+        event: Arc<Event>,
+        reader: &mut dyn Reader,
+        handler: &mut dyn Handler,
+    ) -> Result<(), Failure> {
+        let source = event.message.source.clone();
+        if !self.pass(source.id, event.message.offset + 1) {
+            return Ok(());
+        }
+        self.open.work += 1;
+        self.open.bytes += event.message.weight();
+        self.breaker.admitted();
+
+        let Some(record) = self.identify(&event, reader)? else {
+            self.audit(&Item::new(event, None, self.clocks.wall), Outcome::Duplicate, 0);
+            return Ok(());
+        };
+        let mut item = Item::new(event, Some(record), self.clocks.wall);
+        self.record(&item, Outcome::Parked, 0, true);
+        match self.screen(&item, reader)? {
+            // What finishes on sight has no bearing on its key.
+            Some(Verdict::Finished(outcome)) => self.record(&item, outcome, 0, false),
+            verdict => {
+                let entry = self.touch(&item.key, &source, true);
+                item.seq = entry.inbox.next_seq();
+                let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty() && entry.key.timers.is_empty());
+                match verdict {
+                    Some(verdict) => self.settle(item, verdict, None),
+                    None if is_alone && self.breaker.allows(true) => self.run(item, reader, handler)?,
+                    None => self.keep(item),
+                }
+                if !self.scope.keys.entry(&key).queued {
+                    self.advance(&key, 2, reader, handler)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves a partition's position on. Returns false if it is not ours, or is already past there.
+    pub(super) fn pass(&mut self, source: SourceId, next_offset: i64) -> bool {
+        let Some(position) = self.positions.get_mut(&source).filter(|position| position.next_offset < next_offset)
+        else {
+            return false;
+        };
+        position.next_offset = next_offset;
+        self.open.sources.insert(source);
+        true
+    }
+
+    /// The id to record the event under, or none for a duplicate. Its own id must have been looked up.
+    pub(super) fn identify(&mut self, event: &Event, reader: &mut dyn Reader) -> Result<Option<Name>, Failure> {
+        match self.ids.digest(&event.id) {
+            None => Ok(Some(event.id.clone())),
+            Some(digest) if digest == event.digest => Ok(None),
+            Some(_) => {
+                let rival = event.id.rival(event.digest);
+                self.ids.look_up([&rival].into_iter(), reader)?;
+                Ok(self.ids.digest(&rival).is_none().then_some(rival))
+            }
+        }
+    }
+
+    /// The verdict on a new event, if there is one before the handler has seen it.
+    fn screen(&mut self, item: &Item, reader: &mut dyn Reader) -> Result<Option<Verdict>, Failure> {
+        let Some(envelope) = item.event.envelope().filter(|_| !item.identity().is_rival()) else {
+            return Ok(Self::unfit(item));
+        };
+        let now = self.clocks.wall;
+        self.open.batch.future_dated += u64::from(envelope.occurred_at > now + FUTURE);
+        for question in self.screens(envelope).collect::<Vec<_>>() {
+            // The list may have changed since this step read ahead.
+            let answer = match self.scope.answer(&question) {
+                Some(answer) => Some(answer),
+                None => reader.answers(&[question])?.pop(),
+            };
+            if answer == Some(Answer::Listed(true)) {
+                return Ok(Some(Verdict::Finished(Outcome::Filtered)));
+            }
+        }
+        if self.shed.contains(&*envelope.event_type) {
+            return Ok(Some(Verdict::Shed));
+        }
+        let not_before = match self.policy.delay {
+            Some(Delay::Fixed(delay)) if item.event.message.timestamp > 0 => {
+                Some(item.event.message.timestamp.min(now) + delay.0)
+            }
+            Some(Delay::Fixed(delay)) => Some(now + delay.0),
+            _ => envelope.not_before,
+        };
+        Ok(not_before.filter(|until| *until > now).map(Verdict::Delayed))
+    }
+
+    /// The verdict on an item that no handler may see.
+    pub(super) fn unfit(item: &Item) -> Option<Verdict> {
+        match &item.event.content {
+            Content::Tombstone => Some(Verdict::Finished(Outcome::Skipped)),
+            Content::Invalid(fault) => Some(Verdict::Rejected(fault.clone())),
+            _ if item.identity().is_rival() && !item.life.forced => {
+                let reason = format!("the id {:?} was already used by an event with another payload", item.event.id);
+                Some(Verdict::Rejected(Fault::new(Fault::ID_CONFLICT, reason)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn wake(&mut self, id: i64, hint: &Hint) {
+        let Some(home) = self.positions.get(&hint.source).map(|position| position.source.clone()) else { return };
+        self.open.sources.insert(hint.source);
+        self.open.batch.spent_hints.push(id);
+        self.open.has_spent = true;
+        self.open.work += hint.keys.len().div_ceil(4);
+        for key in &hint.keys {
+            // A key that waits for a later hint, or for none, has left this one behind. But one that was only
+            // guessed to be absent has to face the commit's check before its hint may go.
+            let known = &self.scope.keys.entry(key).key;
+            if known.version.is_none() || known.wakes[hint.clock as usize].is_some_and(|at| at <= hint.due) {
+                self.touch(key, &home, true).key.wakes[hint.clock as usize] = None;
+                self.enqueue(key);
+            }
+        }
+    }
+
+    pub(super) fn reply(&mut self, (call, reply): (Call, Reply), reader: &mut dyn Reader) -> Result<(), Failure> {
+        let (key, seq, began_at) = &call.item;
+        let Some(index) = self.find(key, *seq, reader)? else { return Ok(()) };
+        let life = &self.scope.keys.entry(key).inbox.get(index).life;
+        let is_awaited = life.wait.why == Why::Calling && life.began_at == Some(*began_at);
+        if is_awaited && self.positions.contains_key(&call.home.id) {
+            let mut item = self.touch(key, &call.home, true).inbox.take(index);
+            item.life.replies.push((call.digest, reply));
+            item.life.wait = Wait::TURN;
+            self.keep(item);
+            self.enqueue(key);
+        }
+        Ok(())
+    }
+}

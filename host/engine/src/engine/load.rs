@@ -1,0 +1,123 @@
+//! Reads from the store, in bulk, what the next piece of work will need.
+
+use std::mem;
+
+use foldhash::HashSet;
+
+use super::{Engine, Failure, Input, Reader};
+use crate::{Content, Envelope, Key, Name, Question};
+
+/// What suspended runs are waiting to be told.
+#[derive(Default)]
+pub(super) struct Wants {
+    pub keys: Vec<Name>,
+    /// Keys whose inbox must be read further.
+    pub pages: Vec<Name>,
+    pub questions: Vec<Question>,
+}
+
+impl Engine {
+    pub(super) fn load_for<'a>(
+        &mut self,
+        inputs: impl Iterator<Item = &'a Input> + Clone,
+        reader: &mut dyn Reader,
+    ) -> Result<(), Failure> {
+        let events =
+            inputs.clone().filter_map(|input| if let Input::Event(event) = input { Some(event) } else { None });
+        self.ids.look_up(events.clone().map(|event| &event.id), reader)?;
+        let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
+        self.business_keys.look_up(business_keys, reader)?;
+
+        let screens = events.clone().filter_map(|event| event.envelope()).flat_map(|envelope| self.screens(envelope));
+        self.wants
+            .questions
+            .extend(screens.filter(|question| self.scope.answer(question).is_none()).collect::<Vec<_>>());
+        for input in inputs {
+            match input {
+                Input::Wake(_, hint) => self.wants.keys.extend_from_slice(&hint.keys),
+                Input::Reply(reply) => self.wants.keys.push(reply.0.item.0.clone()),
+                Input::Command(command) => {
+                    self.wants.keys.extend([&command.item.key, &command.item.event.key].map(Name::clone))
+                }
+                Input::Event(_) | Input::Passed(..) => {}
+            }
+        }
+        self.load_wants(reader)?;
+
+        // Only an event's own key is ever guessed at. A key that something stored has named is sure to exist.
+        let keys = events.filter(|event| !matches!(event.content, Content::Tombstone)).map(|event| &event.key);
+        let missing = self.missing(keys);
+        let found = self.new_keys.look_up(missing.iter(), |names| reader.keys(names))?;
+        self.take_keys(missing, found);
+        self.load_wants(reader)
+    }
+
+    pub(super) fn load_wants(&mut self, reader: &mut dyn Reader) -> Result<(), Failure> {
+        let keys = mem::take(&mut self.wants.keys);
+        let missing = self.missing(keys.iter());
+        if !missing.is_empty() {
+            let found = reader.keys(&missing)?;
+            self.take_keys(missing, found);
+        }
+
+        let pages = distinct(mem::take(&mut self.wants.pages));
+        let pages = pages.into_iter().filter_map(|key| Some((key.clone(), self.scope.keys.get(&key)?.inbox.unread()?)));
+        let pages: Vec<_> = pages.collect();
+        if !pages.is_empty() {
+            let mut found = foldhash::HashMap::<Name, Vec<_>>::default();
+            let items = reader.pages(&pages)?;
+            let business_keys = items.iter().filter_map(|item| item.event.envelope()?.business_key.as_ref());
+            self.business_keys.look_up(business_keys, reader)?;
+            items.into_iter().for_each(|item| found.entry(item.key.clone()).or_default().push(item));
+            for (key, _) in pages {
+                self.scope.keys.entry(&key).inbox.read(found.remove(&key).unwrap_or_default());
+            }
+        }
+
+        let questions = distinct(mem::take(&mut self.wants.questions));
+        if !questions.is_empty() {
+            let answers = reader.answers(&questions)?;
+            self.scope.answers.extend(questions.into_iter().zip(answers));
+        }
+        Ok(())
+    }
+
+    /// Reads the key's inbox as far as this place, and returns the index of the item there.
+    pub(super) fn find(&mut self, key: &Name, seq: i64, reader: &mut dyn Reader) -> Result<Option<usize>, Failure> {
+        while self.scope.keys.entry(key).inbox.unread().is_some_and(|unread| unread.contains(&seq)) {
+            self.wants.pages.push(key.clone());
+            self.load_wants(reader)?;
+        }
+        Ok(self.scope.keys.entry(key).inbox.find(seq))
+    }
+
+    /// The questions that decide whether the pipeline's filters drop an event.
+    pub(super) fn screens<'a>(&'a self, envelope: &'a Envelope) -> impl Iterator<Item = Question> + 'a {
+        let fields = self.policy.filters.iter().zip(&envelope.screened);
+        fields.filter_map(|(filter, value)| Some(Question::Listed { list: filter.list.clone(), value: value.clone()? }))
+    }
+
+    fn missing<'a>(&self, keys: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+        distinct(keys.filter(|key| self.scope.keys.get(key).is_none()).cloned().collect())
+    }
+
+    fn take_keys(&mut self, asked: Vec<Name>, found: Vec<(Name, Key)>) {
+        for (name, key) in found {
+            if !key.inbox.is_empty() {
+                self.wants.pages.push(name.clone());
+            }
+            self.scope.keys.insert(name, key);
+        }
+        for name in asked {
+            if self.scope.keys.get(&name).is_none() {
+                self.scope.keys.insert(name, Key::default());
+            }
+        }
+    }
+}
+
+fn distinct<T: Clone + Eq + std::hash::Hash>(mut values: Vec<T>) -> Vec<T> {
+    let mut met = HashSet::with_capacity_and_hasher(values.len(), Default::default());
+    values.retain(|value| met.insert(value.clone()));
+    values
+}

@@ -1,0 +1,321 @@
+//! Turns inputs into batches. One batch is open, and at most one more is on its way to the store.
+
+mod admit;
+mod command;
+mod load;
+mod run;
+mod seal;
+mod write;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    ops::Range,
+    sync::Arc,
+};
+
+pub use command::{Action, Command};
+use foldhash::HashMap;
+
+use crate::{
+    Answer, Batch, BreakerState, Call, Clocks, Decoder, Digest, Event, Handler, Hint, Index, Item, Key, Name, Policy,
+    Question, Reply, Scope, Shelf, Source, SourceId, Time, breaker::Breaker, cache::Cache, guess::Guess, inbox::Inbox,
+    seen::Seen,
+};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Event(Arc<Event>),
+    /// The partition has no event below this offset that has not been passed in: the rest are markers or gaps.
+    Passed(SourceId, i64),
+    /// A stored hint that is due, and its id.
+    Wake(i64, Hint),
+    Reply(Box<(Call, Reply)>),
+    Command(Box<Command>),
+}
+
+/// Bulk reads of what is committed.
+pub trait Reader {
+    /// Those of the names that the index has.
+    fn digests(&mut self, index: Index, names: &[Name]) -> Result<Vec<(Name, Digest)>, Failure>;
+    /// Those of the keys that exist.
+    fn keys(&mut self, names: &[Name]) -> Result<Vec<(Name, Key)>, Failure>;
+    /// For each key, its first [`Engine::PAGE`] live items within those places, in order.
+    fn pages(&mut self, wanted: &[(Name, Range<i64>)]) -> Result<Vec<Item>, Failure>;
+    /// An answer to each question, in order.
+    fn answers(&mut self, questions: &[Question]) -> Result<Vec<Answer>, Failure>;
+}
+
+/// Why work has to be done again. None of these costs an event an attempt.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// A key or an id was not as the batch took it to be.
+    #[error("another writer got there first")]
+    Conflict,
+    #[error("the partition was claimed by someone else")]
+    Fenced,
+    /// The store refused the user's rows at this index of [`Batch::rows`].
+    #[error("a row was refused: {1}")]
+    Refused(usize, String),
+    /// The host's own trouble. A commit that ends so may or may not have happened.
+    #[error("{0}")]
+    Outage(String),
+}
+
+/// Where a claimed partition stands.
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub source: Arc<Source>,
+    pub token: i64,
+    pub next_offset: i64,
+}
+
+pub struct Engine {
+    policy: Arc<Policy>,
+    decoder: Decoder,
+    scope: Scope,
+    ids: Seen,
+    business_keys: Seen,
+    new_keys: Guess,
+    breaker: Breaker,
+    /// As the store has them, and as they will be once all that has been taken in is committed.
+    committed: BTreeMap<SourceId, Position>,
+    positions: BTreeMap<SourceId, Position>,
+    open: Draft,
+    sealed: Option<Draft>,
+    /// The number of the open batch.
+    number: u64,
+    /// Keys that may have something to run.
+    ready: VecDeque<Name>,
+    /// Keys that have, but that the breaker holds back.
+    barred: Vec<Name>,
+    wants: load::Wants,
+    /// Event types that an operator has switched off.
+    shed: BTreeSet<String>,
+    /// Events whose rows the store has refused, and why.
+    refused: HashMap<Name, String>,
+    /// The most work, and the most events with rows, that the open batch may hold.
+    most_work: usize,
+    most_rows: usize,
+    clocks: Clocks,
+    /// The time that the handler has taken in this step, in microseconds.
+    step_micros: u64,
+    deployment: i64,
+    last_stamp: i64,
+    random: fastrand::Rng,
+}
+
+/// A batch in the making, and what is needed to make it again.
+#[derive(Default)]
+struct Draft {
+    batch: Batch,
+    inputs: Vec<Input>,
+    keys: Vec<Name>,
+    sources: BTreeSet<SourceId>,
+    /// The events that wrote rows, kept when the batch itself has gone to the store.
+    writers: Vec<Name>,
+    has_spent: bool,
+    started_at: Option<Time>,
+    /// Events taken in, and runs of stored items.
+    work: usize,
+    bytes: usize,
+    micros: u64,
+}
+
+impl Engine {
+    pub const PAGE: usize = Inbox::PAGE;
+    const MOST_WORK: usize = 32_768;
+    const MOST_BYTES: usize = 48 << 20;
+    /// The user's rows stay locked for the whole commit, and calls queue for a pool, so these batches are smaller.
+    const MOST_ROWS: usize = 4096;
+    const MOST_CALLS: usize = 512;
+    const MOST_MICROS: u64 = 250_000;
+    /// A step returns after this much handling, so that a slow plugin's work is committed as it goes.
+    const STEP_MICROS: u64 = 20_000;
+
+    pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
+        Self {
+            decoder: Decoder(policy.clone()),
+            scope: Scope::new(policy.clone(), shelf),
+            ids: Seen::new(Index::EventIds),
+            business_keys: Seen::new(Index::BusinessKeys),
+            new_keys: Guess::default(),
+            breaker: Breaker::new(policy.breaker.clone()),
+            policy,
+            committed: BTreeMap::new(),
+            positions: BTreeMap::new(),
+            open: Draft::default(),
+            sealed: None,
+            number: 1,
+            ready: VecDeque::new(),
+            barred: Vec::new(),
+            wants: load::Wants::default(),
+            shed: BTreeSet::new(),
+            refused: HashMap::default(),
+            most_work: Self::MOST_WORK,
+            most_rows: Self::MOST_ROWS,
+            clocks: Clocks::default(),
+            step_micros: 0,
+            deployment: 0,
+            last_stamp: 0,
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Works through the inputs, from the front, into the open batch. What it has no room or time for stays in
+    /// `inputs`. After an `Err`, call [`Engine::reset`].
+    pub fn step(
+        &mut self,
+        clocks: Clocks,
+        inputs: &mut VecDeque<Input>,
+        reader: &mut dyn Reader,
+        handler: &mut dyn Handler,
+    ) -> Result<(), Failure> {
+        (self.clocks, self.step_micros, self.deployment) = (clocks, 0, handler.plugin().deployment);
+        if self.breaker.tick(clocks.wall) {
+            self.ready.extend(self.barred.drain(..));
+        }
+        // What is stored and ready goes first, but a key with a long queue leaves half of the step to the others.
+        self.drain(self.room() / 2, reader, handler)?;
+
+        let mut left = inputs.len().min(self.room());
+        self.load_for(inputs.range(..left), reader)?;
+        while left > 0 && self.has_room() && (self.breaker.admits() || !matches!(inputs[0], Input::Event(_))) {
+            let input = inputs.pop_front().expect("no more are taken than there were");
+            left -= 1;
+            self.open.inputs.push(input.clone());
+            match input {
+                Input::Event(event) => self.admit(event, reader, handler)?,
+                Input::Passed(source, next_offset) => _ = self.pass(source, next_offset),
+                Input::Wake(id, hint) => self.wake(id, &hint),
+                Input::Reply(reply) => self.reply(*reply, reader)?,
+                Input::Command(command) => self.command(*command, reader)?,
+            }
+        }
+        self.drain(self.room(), reader, handler)?;
+
+        self.ids.end_step();
+        self.business_keys.end_step();
+        self.scope.answers.clear();
+        if self.has_changes() {
+            self.open.started_at.get_or_insert(clocks.wall);
+        }
+        Ok(())
+    }
+
+    /// The sealed batch is in the store.
+    pub fn committed(&mut self, batch: &Batch) {
+        let sealed = self.sealed.take().expect("a batch was sealed");
+        for advance in &batch.progress {
+            let position =
+                Position { source: advance.source.clone(), token: batch.token, next_offset: advance.next_offset };
+            self.committed.insert(advance.source.id, position);
+        }
+        self.ids.committed();
+        self.business_keys.committed();
+        batch.keys.iter().for_each(|write| self.scope.keys.settle(&write.name, self.number - 1));
+        self.scope.keys.evict(self.number - 1);
+        self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
+    }
+
+    /// Forgets all that is uncommitted, and all that was cached. Returns the inputs that must be passed in again,
+    /// in order. Hints and commands are not among them: those are read from the store again.
+    pub fn reset(&mut self, why: &Failure) -> Vec<Input> {
+        let (sealed, open) = (self.sealed.take().unwrap_or_default(), mem::take(&mut self.open));
+        match why {
+            // Only when its rows came first is it certain that the refusal did not hang on uncommitted ones.
+            Failure::Refused(0, reason) => _ = self.refused.insert(sealed.writers[0].clone(), reason.clone()),
+            Failure::Refused(index, _) => self.most_rows = *index,
+            Failure::Conflict | Failure::Fenced | Failure::Outage(_) => {}
+        }
+        if matches!(why, Failure::Conflict | Failure::Refused(..)) {
+            self.most_work = (sealed.work / 2).max(16);
+        }
+        self.positions = self.committed.clone();
+        self.forget();
+        self.scope.answers.clear();
+        self.ids.reset();
+        self.business_keys.reset();
+        self.new_keys.doubt();
+        let inputs = sealed.inputs.into_iter().chain(open.inputs);
+        inputs.filter(|input| !matches!(input, Input::Wake(..) | Input::Command(_))).collect()
+    }
+
+    /// Starts from these partitions, and no others. Nothing may be uncommitted.
+    pub fn claim(&mut self, positions: Vec<Position>) {
+        self.committed = positions.into_iter().map(|position| (position.source.id, position)).collect();
+        self.positions = self.committed.clone();
+    }
+
+    /// Drops the cached keys, for when others are known to be writing them. Those that were in line to run have
+    /// hints that bring them back.
+    pub fn forget(&mut self) {
+        if self.is_settled() {
+            self.scope.keys = Cache::default();
+            self.ready.clear();
+            self.barred.clear();
+            self.wants = load::Wants::default();
+        }
+    }
+
+    pub fn set_shed(&mut self, event_types: BTreeSet<String>) {
+        self.shed = event_types;
+    }
+
+    /// Where the claimed partitions stand in the store.
+    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.committed.values()
+    }
+
+    /// How many more inputs the open batch could take.
+    pub fn room(&self) -> usize {
+        let Draft { batch, work, bytes, micros, .. } = &self.open;
+        let is_full = *bytes >= Self::MOST_BYTES
+            || *micros >= Self::MOST_MICROS
+            || batch.rows.len() >= self.most_rows
+            || batch.calls.len() >= Self::MOST_CALLS;
+        if is_full { 0 } else { self.most_work.saturating_sub(*work) }
+    }
+
+    fn has_room(&self) -> bool {
+        self.room() > 0 && self.step_micros < Self::STEP_MICROS
+    }
+
+    /// Whether a step would do something, even with no inputs.
+    pub fn has_work(&self, now: Time) -> bool {
+        !self.ready.is_empty() || (self.breaker.state != BreakerState::Closed && self.breaker.until <= now)
+    }
+
+    /// Whether the breaker lets new events in.
+    pub fn admits(&self) -> bool {
+        self.breaker.admits()
+    }
+
+    /// Whether more keys could be run, if hints named them.
+    pub fn wants_hints(&self) -> bool {
+        self.barred.is_empty() && self.ready.len() < Self::MOST_WORK
+    }
+
+    /// Whether an uncommitted batch has acted on hints or commands, which the store would therefore offer again.
+    pub fn has_spent(&self) -> bool {
+        self.open.has_spent || self.sealed.as_ref().is_some_and(|sealed| sealed.has_spent)
+    }
+
+    /// The breaker's state, and when that next changes.
+    pub fn breaker(&self) -> (BreakerState, Time) {
+        (self.breaker.state, self.breaker.until)
+    }
+
+    /// When the oldest uncommitted work was done.
+    pub fn uncommitted_since(&self) -> Option<Time> {
+        self.sealed.as_ref().and_then(|sealed| sealed.started_at).or(self.open.started_at)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.sealed.is_none() && !self.has_changes()
+    }
+
+    fn has_changes(&self) -> bool {
+        !self.open.sources.is_empty()
+    }
+}

@@ -1,0 +1,243 @@
+//! Runs what is ready, and applies what the handler did.
+
+use std::mem;
+
+use super::{Engine, Failure, Reader};
+use crate::{
+    BreakerState, Call, Content, Fault, Handler, Item, Name, Outcome, Returned, RowWrites, StateChange, Timer, Trigger,
+    decide::Verdict,
+    inbox::Next,
+    scope::{Effects, Stop},
+};
+
+/// How often one attempt may be suspended. Each time, the handler starts again from the top.
+const MOST_RERUNS: u32 = 1000;
+const MOST_CALLS: usize = 32;
+const MOST_TIMERS: usize = 1000;
+
+impl Engine {
+    pub(super) fn enqueue(&mut self, key: &Name) {
+        if !mem::replace(&mut self.scope.keys.entry(key).queued, true) {
+            self.ready.push_back(key.clone());
+        }
+    }
+
+    /// Advances the keys that are in line, in rounds, with one bulk read before each.
+    pub(super) fn drain(
+        &mut self,
+        most: usize,
+        reader: &mut dyn Reader,
+        handler: &mut dyn Handler,
+    ) -> Result<(), Failure> {
+        let until = self.open.work + most;
+        let may_go_on = |engine: &Self| engine.has_room() && engine.open.work < until;
+        while !self.ready.is_empty() && may_go_on(self) {
+            self.load_wants(reader)?;
+            for _ in 0..self.ready.len() {
+                let Some(key) = may_go_on(self).then(|| self.ready.pop_front()).flatten() else { break };
+                self.scope.keys.entry(&key).queued = false;
+                self.advance(&key, Self::PAGE, reader, handler)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs up to `most` of the key's items, and its timers last. If more is to be done, the key ends up in line.
+    pub(super) fn advance(
+        &mut self,
+        key: &Name,
+        most: usize,
+        reader: &mut dyn Reader,
+        handler: &mut dyn Handler,
+    ) -> Result<(), Failure> {
+        for runs in 0.. {
+            let may_run = runs < most && self.has_room();
+            let entry = self.scope.keys.entry(key);
+            let Some(home) = entry.home.as_ref().filter(|_| !entry.queued) else { break };
+            let ripe = |timers: &[Timer]| {
+                let ripe = timers.iter().enumerate().filter(|(_, timer)| timer.ripe_at() <= self.clocks.caught_up);
+                ripe.min_by_key(|(_, timer)| timer.due).map(|(index, _)| index)
+            };
+            match entry.inbox.next(self.clocks, entry.key.changes) {
+                Next::Held => break,
+                Next::Read => {
+                    self.wants.pages.push(key.clone());
+                    self.enqueue(key);
+                }
+                Next::Free => {
+                    let Some(index) = ripe(&entry.key.timers) else { break };
+                    let home = home.clone();
+                    let timer = self.touch(key, &home, true).key.timers.remove(index);
+                    let mut item = Item::new(self.decoder.fire(key, timer, home).into(), None, self.clocks.wall);
+                    item.seq = self.scope.keys.entry(key).inbox.next_seq();
+                    self.keep(item);
+                }
+                Next::Run(index) if !self.breaker.allows(entry.inbox.get(index).life.attempts == 0) => {
+                    entry.queued = true;
+                    self.barred.push(key.clone());
+                }
+                Next::Run(_) if !may_run => self.enqueue(key),
+                Next::Run(index) => {
+                    let home = home.clone();
+                    let item = self.touch(key, &home, true).inbox.take(index);
+                    self.open.work += usize::from(item.stored.is_some() || item.life.record.is_none());
+                    self.run(item, reader, handler)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an item that is out of its inbox, and puts it back unless it has ended.
+    pub(super) fn run(
+        &mut self,
+        mut item: Item,
+        reader: &mut dyn Reader,
+        handler: &mut dyn Handler,
+    ) -> Result<(), Failure> {
+        let now = self.clocks.wall;
+        self.scope.begin(&item, handler.plugin().state_version, now);
+        if let Some(verdict) = self.prejudge(&item, reader, handler)? {
+            self.settle(item, verdict, None);
+            return Ok(());
+        }
+
+        let trigger = match &item.event.content {
+            Content::Envelope(envelope) => Trigger::Event(envelope),
+            Content::Timer { name, due } => Trigger::Timer { name, due: *due },
+            Content::Tombstone | Content::Invalid(_) => unreachable!("these were prejudged"),
+        };
+        let entry = self.scope.keys.entry(&item.key);
+        let (state, home) = (entry.key.state.clone(), entry.home.clone().expect("the key was touched"));
+        let ran = handler.handle(&mut self.scope, trigger, state.as_ref())?;
+        self.step_micros += u64::from(ran.micros);
+        self.open.micros += u64::from(ran.micros);
+
+        let mut effects = mem::take(&mut self.scope.effects);
+        // Even a rejection is a judgement on the keys that it read.
+        effects.read.iter().for_each(|key| _ = self.touch(key, &home, false));
+        let verdict = match (effects.stop.take(), ran.returned) {
+            (Some(Stop::Verdict(verdict)), _) => verdict,
+            (Some(_), _) if item.reruns >= MOST_RERUNS || item.life.replies.len() > MOST_CALLS => {
+                let reason = format!("one attempt may make {MOST_CALLS} calls, and wait for {MOST_RERUNS} reads");
+                Verdict::Rejected(Fault::new("too-many-requests", reason))
+            }
+            (Some(Stop::Call(digest, request)), _) => {
+                let began_at = *item.life.began_at.get_or_insert(now);
+                let idempotency_key = Name::derive(&[&self.policy.pipeline, item.identity(), "call", &request.label]);
+                let traceparent = item.event.message.header("traceparent").map(Vec::from);
+                let item = (item.key.clone(), item.seq, began_at);
+                self.open.batch.calls.push(Call { request, idempotency_key, traceparent, item, digest, home });
+                Verdict::Calling
+            }
+            (Some(Stop::Key(key)), _) => {
+                self.wants.keys.push(key);
+                self.suspend(item);
+                return Ok(());
+            }
+            (Some(Stop::Question(question)), _) => {
+                self.wants.questions.push(question);
+                self.suspend(item);
+                return Ok(());
+            }
+            (None, Returned::Applied(change)) => self.apply(&item, change, effects).unwrap_or_else(Verdict::Rejected),
+            (None, Returned::Skipped) => Verdict::Finished(Outcome::Skipped),
+            (None, Returned::Retry(reason)) => Verdict::Failed(Fault::new("retries-exhausted", reason)),
+            (None, Returned::Trapped(fault)) => Verdict::Failed(fault),
+            (None, Returned::NotYet(reason)) => Verdict::NotYet(Fault::new("not-yet", reason)),
+            (None, Returned::Rejected(fault)) => Verdict::Rejected(fault),
+        };
+        self.settle(item, verdict, Some(ran.micros));
+        Ok(())
+    }
+
+    /// The verdict on an item whose turn has come, if the handler need not be asked.
+    fn prejudge(
+        &mut self,
+        item: &Item,
+        reader: &mut dyn Reader,
+        handler: &dyn Handler,
+    ) -> Result<Option<Verdict>, Failure> {
+        if let Some(verdict) = Self::unfit(item).or_else(|| self.scope.newer_state(&item.key)) {
+            return Ok(Some(verdict));
+        } else if self.breaker.state == BreakerState::Open {
+            return Ok(Some(Verdict::Tripped));
+        }
+        let Some(envelope) = item.event.envelope() else { return Ok(None) };
+        let (plugin, version) = (handler.plugin(), envelope.schema_version);
+        if !plugin.schema_versions.contains(&version) && !plugin.has_fallback {
+            let known = &plugin.schema_versions;
+            let reason = format!("the plugin reads schema versions {known:?}, not {version}; upgrade it, then replay");
+            return Ok(Some(Verdict::Rejected(Fault::new("unknown-version", reason))));
+        }
+        let Some(business_key) = envelope.business_key.as_ref().filter(|_| !item.life.forced) else { return Ok(None) };
+        self.business_keys.look_up([business_key].into_iter(), reader)?;
+        Ok(self.business_keys.digest(business_key).map(|digest| match digest == item.event.digest {
+            true => Verdict::Finished(Outcome::Duplicate),
+            false => {
+                let reason =
+                    "an event with the same type and idempotency_key, and another payload, was already applied";
+                Verdict::Rejected(Fault::new(Fault::ID_CONFLICT, reason))
+            }
+        }))
+    }
+
+    fn suspend(&mut self, mut item: Item) {
+        item.reruns += 1;
+        item.life.began_at.get_or_insert(self.clocks.wall);
+        self.enqueue(&item.key);
+        self.keep(item);
+    }
+
+    /// Makes all of the run's effects part of the open batch, or none.
+    fn apply(&mut self, item: &Item, change: StateChange, effects: Effects) -> Result<Verdict, Fault> {
+        let state = match change {
+            StateChange::Keep => None,
+            StateChange::Set(json) => Some(Some(self.scope.state(json)?)),
+            StateChange::Delete => Some(None),
+        };
+        if !effects.rows.is_empty()
+            && let Some(reason) = self.refused.remove(item.identity())
+        {
+            return Err(Fault::new("row-refused", reason));
+        }
+        let entry = self.scope.keys.entry(&item.key);
+        if !effects.timers.is_empty() {
+            let mut timers = entry.key.timers.clone();
+            for (name, due) in effects.timers {
+                timers.retain(|timer| timer.name != name);
+                timers.extend(due.map(|due| Timer { name, due, set_at: self.clocks.wall }));
+            }
+            if timers.len() > MOST_TIMERS {
+                return Err(Fault::new("too-many-effects", format!("a key may have {MOST_TIMERS} timers")));
+            }
+            entry.key.timers = timers;
+        }
+
+        if let Some(state) = state {
+            self.open.bytes += state.as_ref().map_or(0, |state| state.json.len());
+            entry.key.set_state(state);
+        }
+        for (key, state) in effects.written {
+            let entry = self.scope.keys.entry(&key);
+            entry.changed |= entry.key.set_state(state);
+            if !entry.inbox.is_empty() {
+                self.enqueue(&key);
+            }
+        }
+        let batch = &mut self.open.batch;
+        batch.outbox.extend(effects.emits);
+        if !effects.rows.is_empty() {
+            self.open.writers.push(item.identity().clone());
+            batch.rows.push(RowWrites { event: item.identity().clone(), writes: effects.rows });
+        }
+        if let Some(key) = item.event.envelope().and_then(|envelope| envelope.business_key.as_ref())
+            && self.business_keys.digest(key).is_none()
+        {
+            self.business_keys.take(key, item.event.digest, batch.business_keys.len());
+            batch.business_keys.push((key.clone(), item.event.digest));
+        }
+        self.open.bytes += effects.bytes;
+        Ok(Verdict::Finished(if item.life.record.is_some() { Outcome::Applied } else { Outcome::Fired }))
+    }
+}

@@ -1,0 +1,70 @@
+//! Closes the open batch: each key that it touched is written once, as it now stands.
+
+use std::{collections::BTreeMap, mem};
+
+use super::Engine;
+use crate::{Advance, Batch, Clock, Hint, ItemWrite, KeyWrite};
+
+/// So that hints can be read in pages of a known size.
+const KEYS_PER_HINT: usize = 256;
+
+impl Engine {
+    /// Returns the open batch, unless it is empty or the last one is still on its way.
+    pub fn seal(&mut self) -> Option<Batch> {
+        if self.sealed.is_some() || !self.has_changes() {
+            return None;
+        }
+        let mut draft = mem::take(&mut self.open);
+        let mut batch = mem::take(&mut draft.batch);
+        batch.token = self.random.i64(1..);
+
+        for source in &draft.sources {
+            let position = self.positions.get_mut(source).expect("only claimed partitions are read");
+            let fence = mem::replace(&mut position.token, batch.token);
+            batch.progress.push(Advance { source: position.source.clone(), fence, next_offset: position.next_offset });
+        }
+
+        // One hint for each partition, clock and second.
+        let mut hints = BTreeMap::<_, Vec<_>>::new();
+        draft.keys.sort_unstable();
+        batch.keys.reserve(draft.keys.len());
+        for name in draft.keys.drain(..) {
+            let entry = self.scope.keys.entry(&name);
+            let expected = entry.key.version;
+            if entry.changed || expected.is_none() {
+                entry.key.version = Some(batch.token);
+                entry.key.inbox = entry.inbox.places();
+                let home = entry.home.as_ref().expect("the key was touched").id;
+                for (clock, next) in Clock::ALL.into_iter().zip(entry.next_wakes(self.clocks)) {
+                    let hinted = &mut entry.key.wakes[clock as usize];
+                    match next {
+                        Some(at) if hinted.is_some_and(|hinted| hinted <= at) => continue,
+                        Some(at) => hints.entry((home, clock, at / 1000)).or_default().push((at, name.clone())),
+                        None => {}
+                    }
+                    *hinted = next;
+                }
+                for item in entry.inbox.items_mut().filter(|item| item.batch == self.number) {
+                    batch.items.push(ItemWrite::Put(item.clone().into()));
+                    item.stored = Some((name.clone(), item.seq));
+                }
+            }
+            batch.keys.push(KeyWrite { name, expected, key: entry.key.clone() });
+        }
+        for ((source, clock, _), keys) in hints {
+            batch.hints.extend(keys.chunks(KEYS_PER_HINT).map(|keys| Hint {
+                source,
+                clock,
+                due: keys.iter().map(|(at, _)| *at).max().unwrap_or_default(),
+                keys: keys.iter().map(|(_, key)| key.clone()).collect(),
+            }));
+        }
+
+        self.ids.seal();
+        self.business_keys.seal();
+        self.most_rows = Self::MOST_ROWS;
+        self.number += 1;
+        self.sealed = Some(draft);
+        Some(batch)
+    }
+}

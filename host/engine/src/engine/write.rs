@@ -1,0 +1,131 @@
+//! Writes what became of an item into the open batch.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::{
+    Attempt, BreakerState, Item, ItemWrite, Name, Outcome, Outgoing, Record, Source,
+    cache::Entry,
+    decide::{CROWD, Moment, Verdict, decide},
+};
+
+impl Engine {
+    /// Makes the open batch depend on a key, and so be fenced by the partition that led to it.
+    pub(super) fn touch(&mut self, key: &Name, home: &Arc<Source>, changes: bool) -> &mut Entry {
+        let entry = self.scope.keys.entry(key);
+        if entry.batch != self.number {
+            (entry.batch, entry.changed) = (self.number, false);
+            self.open.keys.push(key.clone());
+            self.open.sources.insert(home.id);
+        }
+        if entry.home.as_ref().is_none_or(|known| known.id != home.id) {
+            entry.home = Some(home.clone());
+            self.open.sources.insert(home.id);
+        }
+        entry.changed |= changes;
+        entry
+    }
+
+    /// Puts an item into the inbox of its key, which the open batch has touched.
+    pub(super) fn keep(&mut self, mut item: Item) {
+        item.batch = self.number;
+        self.scope.keys.entry(&item.key).inbox.put(item);
+    }
+
+    /// Acts on a verdict. `ran` is how long the handler took, if it was asked.
+    pub(super) fn settle(&mut self, mut item: Item, verdict: Verdict, ran: Option<u32>) {
+        let now = self.clocks.wall;
+        let probing = self.breaker.state == BreakerState::Probing;
+        let is_attempt = !matches!(verdict, Verdict::Delayed(_) | Verdict::Calling | Verdict::NewerState(_));
+        if is_attempt && ran.is_some() {
+            self.breaker.observe(&item.key, item.life.attempts == 0, matches!(verdict, Verdict::Failed(_)), now);
+        }
+        if verdict != Verdict::Calling {
+            (item.life.began_at, item.reruns) = (None, 0);
+            item.life.replies.clear();
+        }
+        item.life.attempts += u32::from(is_attempt && verdict != Verdict::Finished(Outcome::Discarded));
+
+        let was_dead = item.life.letter.is_some();
+        let entry = self.scope.keys.entry(&item.key);
+        let crowded = entry.inbox.unheld().nth(CROWD - 1).is_some_and(|other| !other.life.wait.holds);
+        let moment =
+            Moment { clocks: self.clocks, changes: entry.key.changes, crowded, probing, chance: self.random.f64() };
+        let outcome = decide(&self.policy.retry, &mut item.life, verdict, &moment);
+
+        if outcome != Outcome::Parked {
+            // A clean first try is the usual case, and costs one row: its record.
+            let is_clean = matches!(outcome, Outcome::Applied | Outcome::Skipped) && item.life.record.is_some();
+            item.life.audited |= !is_clean;
+            let micros = ran.unwrap_or(0);
+            if item.life.audited {
+                self.audit(&item, outcome, micros);
+            }
+            let status = match outcome {
+                Outcome::Retry | Outcome::NotYet if was_dead => Outcome::Dead,
+                Outcome::Retry | Outcome::NotYet => Outcome::Parked,
+                Outcome::Duplicate => Outcome::Skipped,
+                outcome => outcome,
+            };
+            self.record(&item, status, micros, false);
+        }
+        if let (Outcome::Dead, false, Some(fault)) = (outcome, was_dead, &item.life.fault) {
+            self.open.batch.outbox.extend(Outgoing::dead_letter(&self.policy, &item, fault, now));
+        }
+
+        if item.life.wait.is_live() {
+            self.keep(item);
+        } else if item.life.letter.is_some() {
+            self.open.batch.items.push(ItemWrite::Put(item.into()));
+        } else if let Some((key, seq)) = item.stored {
+            self.open.batch.items.push(ItemWrite::Delete(key, seq));
+        }
+    }
+
+    /// Sets the item's record, if it has one. A batch writes each record once, as it last stood.
+    pub(super) fn record(&mut self, item: &Item, status: Outcome, micros: u32, is_new: bool) {
+        let Some(id) = &item.life.record else { return };
+        let event = &item.event;
+        let mut record = Record {
+            is_new,
+            digest: event.digest,
+            audited: item.life.audited,
+            occurred_at: event.envelope().map_or(item.life.received_at, |envelope| envelope.occurred_at),
+            sent_at: event.message.timestamp,
+            last: self.attempt(item, id, status, micros),
+        };
+        let records = &mut self.open.batch.records;
+        let position = self.ids.take(id, event.digest, records.len());
+        match records.get_mut(position) {
+            Some(earlier) => {
+                record.is_new = earlier.is_new;
+                *earlier = record;
+            }
+            None => records.push(record),
+        }
+    }
+
+    pub(super) fn audit(&mut self, item: &Item, outcome: Outcome, micros: u32) {
+        let mut attempt = self.attempt(item, &item.event.id, outcome, micros);
+        if matches!(outcome, Outcome::Retry | Outcome::NotYet | Outcome::Dead | Outcome::Shed) {
+            attempt.fault = item.life.fault.clone().map(Box::new);
+        }
+        self.open.batch.attempts.push(attempt);
+    }
+
+    fn attempt(&mut self, item: &Item, id: &Name, outcome: Outcome, micros: u32) -> Attempt {
+        self.last_stamp = (self.last_stamp + 1).max(self.clocks.wall * 1000);
+        Attempt {
+            id: id.clone(),
+            key: item.key.clone(),
+            source: item.event.message.source.id,
+            offset: item.event.message.offset,
+            outcome,
+            deployment: self.deployment,
+            number: item.life.attempts.max(1),
+            at: self.last_stamp,
+            micros,
+            fault: None,
+        }
+    }
+}

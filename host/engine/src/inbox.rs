@@ -1,0 +1,124 @@
+//! A key's unfinished items, in order. Only the part that can matter next is in memory.
+
+use std::{collections::VecDeque, ops::Range};
+
+use crate::{Clocks, Item};
+
+#[derive(Debug)]
+pub(crate) struct Inbox {
+    items: VecDeque<Item>,
+    /// Places whose items are committed and not in memory. `items` has those before it and those after.
+    unread: Range<i64>,
+    /// The place of the next item.
+    end: i64,
+    /// The furthest place that an item was taken from. The store may still show one there, so `unread` stays beyond.
+    taken: i64,
+}
+
+pub(crate) enum Next {
+    Run(usize),
+    /// More must be read before anything can be said.
+    Read,
+    Held,
+    /// No item is ready, and none holds the key.
+    Free,
+}
+
+impl Inbox {
+    /// How many items are read at once.
+    pub const PAGE: usize = 128;
+
+    pub fn stored(places: Range<i64>) -> Self {
+        Self { items: VecDeque::new(), end: places.end, unread: places, taken: -1 }
+    }
+
+    /// The places that the items lie within.
+    pub fn places(&self) -> Range<i64> {
+        let starts = [self.items.front().map(|item| item.seq), self.unread().map(|unread| unread.start)];
+        starts.into_iter().flatten().min().unwrap_or(self.end)..self.end
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.unread.is_empty()
+    }
+
+    /// The one scheduling rule: the first item whose wait is over, with no holding item before it.
+    pub fn next(&self, clocks: Clocks, changes: i64) -> Next {
+        for (index, item) in self.known().enumerate() {
+            if item.life.wait.is_over(clocks, changes) {
+                return Next::Run(index);
+            } else if item.life.wait.holds {
+                return Next::Held;
+            }
+        }
+        if self.unread.is_empty() { Next::Free } else { Next::Read }
+    }
+
+    /// The items that nothing holds back: all up to the first that holds, and that one.
+    pub fn unheld(&self) -> impl Iterator<Item = &Item> {
+        self.known().scan(false, |held, item| (!std::mem::replace(held, item.life.wait.holds)).then_some(item))
+    }
+
+    fn known(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().take_while(|item| self.unread.is_empty() || item.seq < self.unread.start)
+    }
+
+    pub fn get(&self, index: usize) -> &Item {
+        &self.items[index]
+    }
+
+    pub fn find(&self, seq: i64) -> Option<usize> {
+        self.items.binary_search_by_key(&seq, |item| item.seq).ok()
+    }
+
+    pub fn take(&mut self, index: usize) -> Item {
+        let item = self.items.remove(index).expect("the index came from this inbox");
+        self.taken = self.taken.max(item.seq);
+        item
+    }
+
+    pub fn next_seq(&mut self) -> i64 {
+        self.end += 1;
+        self.end - 1
+    }
+
+    pub fn put(&mut self, item: Item) {
+        let index = self.items.partition_point(|other| other.seq < item.seq);
+        self.items.insert(index, item);
+    }
+
+    pub fn items_mut(&mut self) -> impl Iterator<Item = &mut Item> {
+        self.items.iter_mut()
+    }
+
+    pub fn unread(&self) -> Option<Range<i64>> {
+        Some(self.unread.clone()).filter(|unread| !unread.is_empty())
+    }
+
+    /// Takes in the first page of what was unread.
+    pub fn read(&mut self, page: Vec<Item>) {
+        self.unread.start = page.get(Self::PAGE - 1).map_or(self.unread.end, |last| last.seq + 1);
+        page.into_iter().for_each(|item| self.put(item));
+    }
+
+    /// Forgets committed items that are far behind, so that a held key's queue costs no memory.
+    pub fn trim(&mut self, committed: u64) {
+        let from = match self.unread() {
+            Some(unread) => self.items.partition_point(|item| item.seq < unread.end),
+            None => self.unheld().count().max(self.items.partition_point(|item| item.seq <= self.taken)),
+        };
+        let count = self.items.range(from..).take_while(|item| item.batch <= committed).count();
+        if count > Self::PAGE || (count > 0 && !self.unread.is_empty()) {
+            let start = self.unread().map_or(self.items[from].seq, |unread| unread.start);
+            self.unread = start..self.items[from + count - 1].seq + 1;
+            self.items.drain(from..from + count);
+        }
+        if self.items.capacity() > 4 * self.items.len() {
+            self.items.shrink_to_fit();
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.items.iter().map(|item| size_of::<Item>() + item.event.message.weight()).sum()
+    }
+}

@@ -1,0 +1,113 @@
+//! A Kafka message, and the event that was read from it.
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Fault, Name, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub number: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.topic, self.number)
+    }
+}
+
+pub type SourceId = i64;
+
+/// A partition as one pipeline reads it: its row of progress in the store.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source {
+    pub id: SourceId,
+    pub partition: Partition,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub name: Vec<u8>,
+    pub value: Option<Vec<u8>>,
+}
+
+impl Header {
+    pub fn new(name: &str, value: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), value: Some(value.into()) }
+    }
+}
+
+/// What the producer wrote, byte for byte.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub source: Arc<Source>,
+    pub offset: i64,
+    pub timestamp: Time,
+    pub key: Option<Bytes>,
+    pub headers: Vec<Header>,
+    pub body: Option<Bytes>,
+}
+
+impl Message {
+    /// A timer that fires becomes a message at this offset, so that it waits and fails as any event does.
+    pub const TIMER_OFFSET: i64 = -1;
+
+    /// The value of the last header of that name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers.iter().rfind(|header| header.name == name.as_bytes())?.value.as_deref()
+    }
+
+    /// Roughly the memory that it takes, with what is read from it.
+    pub fn weight(&self) -> usize {
+        let headers =
+            self.headers.iter().map(|header| 64 + header.name.len() + header.value.as_ref().map_or(0, Vec::len));
+        400 + self.key.as_ref().map_or(0, Bytes::len)
+            + self.body.as_ref().map_or(0, Bytes::len)
+            + headers.sum::<usize>()
+    }
+}
+
+/// Every message is an event with an id and a key, however little could be read from it.
+#[derive(Debug)]
+pub struct Event {
+    pub id: Name,
+    pub key: Name,
+    /// Tells a redelivery from another event under the same id.
+    pub digest: Digest,
+    pub content: Content,
+    pub message: Message,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Envelope(Envelope),
+    Timer { name: String, due: Time },
+    Tombstone,
+    Invalid(Fault),
+}
+
+#[derive(Debug)]
+pub struct Envelope {
+    pub event_type: Box<str>,
+    pub schema_version: u32,
+    pub occurred_at: Time,
+    pub payload: Bytes,
+    /// From the pipeline's `idempotency_key`.
+    pub business_key: Option<Name>,
+    /// The time in the message that the pipeline's `delay` names.
+    pub not_before: Option<Time>,
+    /// For each of the pipeline's filters, the value of its field.
+    pub screened: Vec<Option<String>>,
+}
+
+impl Event {
+    pub fn envelope(&self) -> Option<&Envelope> {
+        match &self.content {
+            Content::Envelope(envelope) => Some(envelope),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Which event ids, or business keys, are taken. The store's unique index has the last word.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{Failure, Name, Reader, guess::Guess};
+
+/// A hash of what an event says.
+pub type Digest = i64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Index {
+    EventIds,
+    BusinessKeys,
+}
+
+pub(crate) struct Seen {
+    index: Index,
+    /// Names in the open batch, each with its position there.
+    open: HashMap<Name, (Digest, usize)>,
+    sealed: HashMap<Name, (Digest, usize)>,
+    /// What the store had of the names that this step looked up.
+    stored: HashMap<Name, Digest>,
+    /// The business keys that this step looked up. They are asked about again when their event's turn comes.
+    asked: HashSet<Name>,
+    guess: Guess,
+}
+
+impl Seen {
+    pub fn new(index: Index) -> Self {
+        let (open, sealed, stored, asked, guess) = Default::default();
+        Self { index, open, sealed, stored, asked, guess }
+    }
+
+    /// Prepares `digest` to answer for these names, until the step ends.
+    pub fn look_up<'a>(
+        &mut self,
+        names: impl Iterator<Item = &'a Name>,
+        reader: &mut dyn Reader,
+    ) -> Result<(), Failure> {
+        let names = names.filter(|name| !self.open.contains_key(*name) && !self.sealed.contains_key(*name));
+        let names = names.filter(|name| self.index == Index::EventIds || self.asked.insert((*name).clone()));
+        self.stored.extend(self.guess.look_up(names, |names| reader.digests(self.index, names))?);
+        Ok(())
+    }
+
+    /// The digest that the name is taken under, if it is.
+    pub fn digest(&self, name: &Name) -> Option<Digest> {
+        let uncommitted = self.open.get(name).or_else(|| self.sealed.get(name));
+        uncommitted.map(|(digest, _)| *digest).or_else(|| self.stored.get(name).copied())
+    }
+
+    /// Takes the name for a position in the open batch. If it has one there already, returns that.
+    pub fn take(&mut self, name: &Name, digest: Digest, position: usize) -> usize {
+        self.open.entry(name.clone()).or_insert((digest, position)).1
+    }
+
+    pub fn end_step(&mut self) {
+        self.asked.clear();
+        self.stored.clear();
+    }
+
+    pub fn seal(&mut self) {
+        std::mem::swap(&mut self.open, &mut self.sealed);
+    }
+
+    pub fn committed(&mut self) {
+        // Clearing costs as much as the table is large, which a small batch should not pay for a large one.
+        let used = self.sealed.len();
+        self.sealed.clear();
+        self.sealed.shrink_to(2 * used);
+    }
+
+    pub fn reset(&mut self) {
+        self.open.clear();
+        self.sealed.clear();
+        self.end_step();
+        self.guess.doubt();
+    }
+}
