@@ -1,0 +1,72 @@
+//! Compiles, links, limits and calls plugins.
+//!
+//! A [`Sandbox`] turns a component's bytes into a [`Compiled`], and that starts any number of [`Guest`]s, each the
+//! [`Handler`](onceward_engine::Handler) of one lane. Grants and the limits on effects are the engine's
+//! [`Scope`](onceward_engine::Scope)'s to enforce. Time, memory, stack and logs are limited here.
+
+mod bindings;
+mod capability;
+mod compiled;
+mod guest;
+mod host;
+mod instance;
+mod limits;
+mod logs;
+mod trap;
+mod unfit;
+mod wasi;
+
+use std::{path::Path, sync::Arc};
+
+pub use compiled::Compiled;
+pub use guest::Guest;
+use host::Host;
+pub use unfit::Unfit;
+use wasmtime::{
+    Cache, CacheConfig, Config, Engine, Memory, MemoryType, Store, WasmBacktraceDetails,
+    component::{HasSelf, Linker},
+    error::Context,
+};
+
+/// One serves a whole process.
+#[derive(Clone)]
+pub struct Sandbox {
+    linker: Arc<Linker<Host>>,
+}
+
+impl Sandbox {
+    /// With a folder, compiled plugins are cached there. They are native code, so only the host may write to it.
+    pub fn new(cache: Option<&Path>) -> Result<Self, String> {
+        let linker = engine(cache).and_then(|engine| linker(&engine)).map_err(|error| format!("{error:#}"))?;
+        Ok(Self { linker: linker.into() })
+    }
+
+    /// Takes seconds for a large component, on all cores.
+    pub fn compile(&self, wasm: &[u8]) -> Result<Compiled, Unfit> {
+        Compiled::new(&self.linker, wasm)
+    }
+}
+
+fn engine(cache: Option<&Path>) -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(limits::STACK.0);
+    config.wasm_backtrace_details(WasmBacktraceDetails::Disable);
+    if let Some(folder) = cache {
+        let mut settings = CacheConfig::new();
+        settings.with_directory(std::path::absolute(folder)?);
+        let cache = Cache::new(settings).with_context(|| format!("cannot cache plugins in {}", folder.display()))?;
+        config.cache(Some(cache));
+    }
+    let engine = Engine::new(&config)?;
+    // Better to say so now than to blame the first plugin.
+    Memory::new(&mut Store::new(&engine, ()), MemoryType::new(1, None)).context(limits::NO_ADDRESS_SPACE)?;
+    limits::keep_time(&engine).context("cannot start the thread that times plugins")?;
+    Ok(engine)
+}
+
+fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
+    let mut linker = Linker::new(engine);
+    bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    wasi::link(&mut linker)?;
+    Ok(linker)
+}
