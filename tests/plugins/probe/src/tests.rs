@@ -1,0 +1,33 @@
+//! The host's tests trust the probe's arithmetic and its JSON, so both are pinned here.
+
+use super::*;
+
+#[test]
+fn the_chain_shows_the_order() {
+    let mut key = TestKey::new(probe).with_settings(json!({ "emit_topic": "counted" }));
+    key.send_json("NotYet", json!({ "n": 3, "count": 2 }));
+    key.send_json("Count", json!({ "n": 1 }));
+    key.send_json("Arm", json!({ "n": 2, "name": "t", "at": 0 }));
+    key.advance(Duration::ZERO);
+    let tally = json!({ "count": 3, "sum": 6, "chain": 31 * 33 + 3, "last": 3, "fired": 1, "balance": 0 });
+    assert_eq!(key.state_json(), Some(tally));
+    assert_eq!(key.emitted("counted")[2].payload, json!({ "n": 3, "count": 3 }));
+}
+
+#[test]
+fn a_lenient_probe_counts_what_it_would_fail() {
+    let mut key = TestKey::new(probe).with_settings(json!({ "lenient": true }));
+    assert!(key.send_json("Reject", json!({ "code": "no", "reason": "no" })).is_applied());
+    assert!(key.send_json("Retry", json!({ "times": 99 })).is_applied());
+    assert!(key.send_json("Panic", json!({ "message": "no" })).is_applied());
+    assert_eq!(key.state().unwrap().count, 3);
+}
+
+#[test]
+fn a_transfer_moves_money_or_nothing() {
+    let mut bank = TestKey::new(probe);
+    bank.on("a").send_json("Deposit", json!({ "amount": 10 }));
+    assert!(bank.send_json("Transfer", json!({ "to": "b", "amount": 7 })).is_applied());
+    assert!(bank.send_json("Transfer", json!({ "to": "b", "amount": 4 })).is_rejected("overdraft"));
+    assert_eq!(["a", "b"].map(|key| bank.on(key).state().unwrap().balance), [3, 7]);
+}
