@@ -25,8 +25,8 @@ pub(crate) enum Next {
 }
 
 impl Inbox {
-    /// How many items are read at once.
-    pub const PAGE: usize = 128;
+    /// A queue up to this long is not worth forgetting and reading again.
+    const SHORT: usize = 32;
 
     pub fn stored(places: Range<i64>) -> Self {
         Self { items: VecDeque::new(), end: places.end, unread: places, taken: -1 }
@@ -95,9 +95,9 @@ impl Inbox {
         Some(self.unread.clone()).filter(|unread| !unread.is_empty())
     }
 
-    /// Takes in the first page of what was unread.
-    pub fn read(&mut self, page: Vec<Item>) {
-        self.unread.start = page.get(Self::PAGE - 1).map_or(self.unread.end, |last| last.seq + 1);
+    /// Takes in the first of the unread items, of which `most` were asked for.
+    pub fn read(&mut self, page: Vec<Item>, most: usize) {
+        self.unread.start = page.get(most - 1).map_or(self.unread.end, |last| last.seq + 1);
         page.into_iter().for_each(|item| self.put(item));
     }
 
@@ -108,7 +108,7 @@ impl Inbox {
             None => self.unheld().count().max(self.items.partition_point(|item| item.seq <= self.taken)),
         };
         let count = self.items.range(from..).take_while(|item| item.batch <= committed).count();
-        if count > Self::PAGE || (count > 0 && !self.unread.is_empty()) {
+        if count > Self::SHORT || (count > 0 && !self.unread.is_empty()) {
             let start = self.unread().map_or(self.items[from].seq, |unread| unread.start);
             self.unread = start..self.items[from + count - 1].seq + 1;
             self.items.drain(from..from + count);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Name, Source, Time};
+use crate::{Digest, Failure, Name, Source, Time};
 
 /// An HTTP request to a granted service.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,7 +40,7 @@ pub enum Reply {
     Unavailable(String),
 }
 
-/// A read that is answered in bulk for the batch, if the [`Shelf`] cannot answer it at once.
+/// A read that is answered at once if it can be, and else in bulk for the batch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
     Listed {
@@ -64,9 +64,12 @@ pub enum Answer {
     Refused(String),
 }
 
-/// Answers that are at hand, with no I/O.
+/// The pipeline's lists and lookups.
 pub trait Shelf: Send + Sync {
+    /// The answer, if it is at hand with no I/O.
     fn peek(&self, question: &Question) -> Option<Answer>;
+    /// An answer to each question, in order.
+    fn fetch(&self, questions: &[Question]) -> Result<Vec<Answer>, Failure>;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

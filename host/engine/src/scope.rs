@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
-    Answer, Capability, Digest, Event, Fault, Item, Name, Outgoing, Policy, Question, Reply, Request, RowWrite, Shelf,
-    State, Time, Value, cache::Cache, decide::Verdict, json, units::LAST_TIME,
+    Answer, Capability, Digest, Event, Failure, Fault, Item, Name, Outgoing, Policy, Question, Reply, Request,
+    RowWrite, Shelf, State, Time, Value, cache::Cache, decide::Verdict, json, units::LAST_TIME,
 };
 
 /// The run is over, whatever the handler goes on to return.
@@ -208,6 +208,16 @@ impl Scope {
     /// The answer, if it needs no I/O.
     pub(crate) fn answer(&self, question: &Question) -> Option<Answer> {
         self.answers.get(question).cloned().or_else(|| self.shelf.as_ref()?.peek(question))
+    }
+
+    pub(crate) fn fetch(&mut self, questions: Vec<Question>) -> Result<(), Failure> {
+        if !questions.is_empty() {
+            let shelf =
+                self.shelf.as_ref().ok_or_else(|| Failure::Outage("there are no lists or lookups here".into()))?;
+            let answers = shelf.fetch(&questions)?;
+            self.answers.extend(questions.into_iter().zip(answers));
+        }
+        Ok(())
     }
 
     /// Checks what a handler gave as a state.

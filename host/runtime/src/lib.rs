@@ -1,10 +1,38 @@
 //! The loops that drive the engine: a pipeline's lane, and its outbox relay. They know the world through traits.
+//!
+//! Each is a state machine that is handed the time and says when it wants its next turn, so that a simulation can
+//! run the very code that runs in production.
 
+mod backoff;
+mod horizon;
+mod lane;
 mod note;
+mod origin;
 mod ports;
+mod relay;
+mod standby;
+mod status;
 
+use std::time::{Duration, SystemTime};
+
+pub use backoff::Backoff;
+pub use lane::{Lane, Ports, Settings, Turn};
 pub use note::{Control, Interruption, Mailbox, Note};
+use onceward_engine::Time;
 pub use ports::{
     Aborted, Agenda, Calls, Claim, Delivery, End, Feed, Leased, Log, Mark, Origin, Outbox, Pending, Publisher, Stop,
     Store,
 };
+pub use relay::Relay;
+pub use standby::{Standby, StandbyPolicy};
+pub use status::{Hindrance, Observer, Status};
+
+/// The wall clock.
+pub fn now() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as Time)
+}
+
+/// How long it is until then.
+pub fn until(time: Time) -> Duration {
+    Duration::from_millis((time - now()).max(0).unsigned_abs())
+}

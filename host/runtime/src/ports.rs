@@ -15,15 +15,15 @@ pub trait Store: Reader + Send {
     fn claim(&mut self, partitions: &[Partition]) -> Result<Vec<Claim>, Failure>;
     /// Stores the claims' offsets and origins, if their tokens still hold.
     fn adopt(&mut self, claims: &[Claim]) -> Result<(), Failure>;
-    /// Stores why a partition is stopped, for all hosts to show, or that it is not.
-    fn set_stopped(&mut self, source: SourceId, why: Option<&Stop>) -> Result<(), Failure>;
+    /// Stores why a partition is stopped, or that it is not, if the claim's token still holds.
+    fn set_stopped(&mut self, claim: &Claim, why: Option<&Stop>) -> Result<(), Failure>;
     /// Adds an entry by the host to the log of operations.
     fn log(&mut self, action: &str, reason: &str) -> Result<(), Failure>;
 
     fn agenda(&mut self, sources: &[SourceId]) -> Result<Agenda, Failure>;
-    /// A page of these partitions' due hints with their ids, the earliest first.
+    /// A page of these partitions' due hints, with their ids.
     fn hints(&mut self, sources: &[SourceId], clocks: Clocks) -> Result<Vec<(i64, Hint)>, Failure>;
-    /// A page of these partitions' commands, the oldest first.
+    /// A page of these partitions' commands, each partition's in order.
     fn commands(&mut self, sources: &[SourceId]) -> Result<Vec<Command>, Failure>;
     /// The next offset of every partition of the pipeline, whoever owns it.
     fn progress(&mut self) -> Result<Vec<(Partition, i64)>, Failure>;
@@ -132,7 +132,7 @@ pub trait Calls: Send {
 pub trait Outbox: Send {
     fn stream(&self) -> Stream;
     /// The first rows that are not set aside, in the order of their ids. A page is bounded in rows and bytes.
-    fn pending(&mut self) -> Result<Vec<Pending>, Failure>;
+    fn pending(&mut self, except_topics: &[&str]) -> Result<Vec<Pending>, Failure>;
     /// Takes or extends the lease, unless another holder has it beyond `now`.
     fn lease(&mut self, holder: i64, now: Time, until: Time) -> Result<Leased, Failure>;
     /// Numbers the rows with the send that they are about to be part of. Fenced unless `holder` has the lease.

@@ -1,0 +1,99 @@
+//! PostgreSQL and SQLite. Each statement is written once, and [`db`] supplies what the two do differently.
+//!
+//! Every call blocks, with a deadline. Call from a thread of your own, never from an async task.
+
+mod admin;
+mod codec;
+mod commit;
+mod db;
+mod error;
+mod lane;
+mod migrate;
+mod outbox;
+mod tables;
+
+use std::{sync::Arc, time::Duration};
+
+pub use admin::{
+    Actor, Body, DeadLetter, Deployment, EventHistory, HeldKey, KeyReport, Operation, Overview, Queued, Selection,
+    SetAside, Step, StoredPartition, Switches, TimerReport, WaitingItem,
+};
+pub use error::Error;
+pub use lane::LaneStore;
+use onceward_engine::Time;
+pub use outbox::StoredOutbox;
+
+use crate::db::{Database, Pool, Use, cells};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Store {
+    id: Arc<str>,
+    database: Arc<Database>,
+    /// For operators' requests. Pipelines have their own.
+    pool: Arc<Pool>,
+    /// For the reads that show how things stand, which must say soon if the store is away.
+    watch: Arc<Pool>,
+}
+
+/// One pipeline's part of a store.
+#[derive(Clone)]
+pub struct PipelineStore {
+    store: Store,
+    id: i64,
+    name: Arc<str>,
+    created_at: Time,
+    pool: Arc<Pool>,
+}
+
+impl Store {
+    /// Connects, and makes or migrates the tables. Several hosts may do so at once.
+    pub fn open(url: &str) -> Result<Self> {
+        let database = Arc::new(Database::new(url)?);
+        let pool = Arc::new(Pool::new(database.clone(), Use::Operators, Duration::from_secs(120)));
+        let id = pool.write(migrate::migrate)?.into();
+        let watch = Arc::new(Pool::new(database.clone(), Use::Operators, Duration::from_secs(5)));
+        Ok(Self { id, database, pool, watch })
+    }
+
+    /// Drawn when the tables were made. A restored backup has the same one.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Where it is, without the password.
+    pub fn location(&self) -> &str {
+        self.database.location()
+    }
+
+    /// Registers the pipeline if it is new.
+    pub fn pipeline(&self, name: &str, consumer_group: &str) -> Result<PipelineStore> {
+        let (id, created_at) = self.pool.write(|db| {
+            db.one(
+                "INSERT INTO onceward_pipelines (name, consumer_group, created_at) VALUES ($1, $2, $3)
+                 ON CONFLICT (name) DO UPDATE SET consumer_group = excluded.consumer_group
+                 RETURNING id, created_at",
+                &cells![name, consumer_group, onceward_runtime::now()],
+            )
+        })?;
+        let pool = Arc::new(Pool::new(self.database.clone(), Use::Pipeline(id), Duration::from_secs(15)));
+        Ok(PipelineStore { store: self.clone(), id, name: name.into(), created_at, pool })
+    }
+}
+
+impl PipelineStore {
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// When any host first ran this pipeline.
+    pub fn created_at(&self) -> Time {
+        self.created_at
+    }
+}
+
+/// A token or a version: never zero, and for all purposes never drawn twice.
+fn fresh_token() -> i64 {
+    fastrand::i64(1..)
+}

@@ -32,7 +32,7 @@ impl Engine {
         };
         let mut item = Item::new(event, Some(record), self.clocks.wall);
         self.record(&item, Outcome::Parked, 0, true);
-        match self.screen(&item, reader)? {
+        match self.screen(&item)? {
             // What finishes on sight has no bearing on its key.
             Some(Verdict::Finished(outcome)) => self.record(&item, outcome, 0, false),
             verdict => {
@@ -41,7 +41,7 @@ impl Engine {
                 let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty() && entry.key.timers.is_empty());
                 match verdict {
                     Some(verdict) => self.settle(item, verdict, None),
-                    None if is_alone && self.breaker.allows(true) => self.run(item, reader, handler)?,
+                    None if is_alone && self.allows(&item) => self.run(item, reader, handler)?,
                     None => self.keep(item),
                 }
                 if !self.scope.keys.entry(&key).queued {
@@ -77,7 +77,7 @@ impl Engine {
     }
 
     /// The verdict on a new event, if there is one before the handler has seen it.
-    fn screen(&mut self, item: &Item, reader: &mut dyn Reader) -> Result<Option<Verdict>, Failure> {
+    fn screen(&mut self, item: &Item) -> Result<Option<Verdict>, Failure> {
         let Some(envelope) = item.event.envelope().filter(|_| !item.identity().is_rival()) else {
             return Ok(Self::unfit(item));
         };
@@ -85,10 +85,11 @@ impl Engine {
         self.open.batch.future_dated += u64::from(envelope.occurred_at > now + FUTURE);
         for question in self.screens(envelope).collect::<Vec<_>>() {
             // The list may have changed since this step read ahead.
-            let answer = match self.scope.answer(&question) {
-                Some(answer) => Some(answer),
-                None => reader.answers(&[question])?.pop(),
-            };
+            let mut answer = self.scope.answer(&question);
+            if answer.is_none() {
+                self.scope.fetch(vec![question.clone()])?;
+                answer = self.scope.answer(&question);
+            }
             if answer == Some(Answer::Listed(true)) {
                 return Ok(Some(Verdict::Finished(Outcome::Filtered)));
             }

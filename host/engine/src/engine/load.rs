@@ -7,6 +7,9 @@ use foldhash::HashSet;
 use super::{Engine, Failure, Input, Reader};
 use crate::{Content, Envelope, Key, Name, Question};
 
+/// Shared among the keys whose inboxes are read together.
+const ITEMS_PER_READ: usize = 8192;
+
 /// What suspended runs are waiting to be told.
 #[derive(Default)]
 pub(super) struct Wants {
@@ -65,21 +68,17 @@ impl Engine {
         let pages: Vec<_> = pages.collect();
         if !pages.is_empty() {
             let mut found = foldhash::HashMap::<Name, Vec<_>>::default();
-            let items = reader.pages(&pages)?;
+            let most = (ITEMS_PER_READ / pages.len()).clamp(2, 256);
+            let items = reader.pages(&pages, most)?;
             let business_keys = items.iter().filter_map(|item| item.event.envelope()?.business_key.as_ref());
             self.business_keys.look_up(business_keys, reader)?;
             items.into_iter().for_each(|item| found.entry(item.key.clone()).or_default().push(item));
             for (key, _) in pages {
-                self.scope.keys.entry(&key).inbox.read(found.remove(&key).unwrap_or_default());
+                self.scope.keys.entry(&key).inbox.read(found.remove(&key).unwrap_or_default(), most);
             }
         }
 
-        let questions = distinct(mem::take(&mut self.wants.questions));
-        if !questions.is_empty() {
-            let answers = reader.answers(&questions)?;
-            self.scope.answers.extend(questions.into_iter().zip(answers));
-        }
-        Ok(())
+        self.scope.fetch(distinct(mem::take(&mut self.wants.questions)))
     }
 
     /// Reads the key's inbox as far as this place, and returns the index of the item there.

@@ -18,9 +18,8 @@ pub use command::{Action, Command};
 use foldhash::HashMap;
 
 use crate::{
-    Answer, Batch, BreakerState, Call, Clocks, Decoder, Digest, Event, Handler, Hint, Index, Item, Key, Name, Policy,
-    Question, Reply, Scope, Shelf, Source, SourceId, Time, breaker::Breaker, cache::Cache, guess::Guess, inbox::Inbox,
-    seen::Seen,
+    Batch, BreakerState, Call, Clocks, Decoder, Digest, Event, Handler, Hint, Index, Item, Key, Name, Policy, Reply,
+    Scope, Shelf, Source, SourceId, Time, breaker::Breaker, cache::Cache, guess::Guess, seen::Seen,
 };
 
 #[derive(Clone, Debug)]
@@ -40,10 +39,8 @@ pub trait Reader {
     fn digests(&mut self, index: Index, names: &[Name]) -> Result<Vec<(Name, Digest)>, Failure>;
     /// Those of the keys that exist.
     fn keys(&mut self, names: &[Name]) -> Result<Vec<(Name, Key)>, Failure>;
-    /// For each key, its first [`Engine::PAGE`] live items within those places, in order.
-    fn pages(&mut self, wanted: &[(Name, Range<i64>)]) -> Result<Vec<Item>, Failure>;
-    /// An answer to each question, in order.
-    fn answers(&mut self, questions: &[Question]) -> Result<Vec<Answer>, Failure>;
+    /// For each key, its first `most` live items within those places, in order.
+    fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Result<Vec<Item>, Failure>;
 }
 
 /// Why work has to be done again. None of these costs an event an attempt.
@@ -54,7 +51,8 @@ pub enum Failure {
     Conflict,
     #[error("the partition was claimed by someone else")]
     Fenced,
-    /// The store refused the user's rows at this index of [`Batch::rows`].
+    /// The store refused one of the user's rows. The number is how many of [`Batch::rows`] to try next time: with
+    /// none, the first is the one at fault.
     #[error("a row was refused: {1}")]
     Refused(usize, String),
     /// The host's own trouble. A commit that ends so may or may not have happened.
@@ -87,8 +85,9 @@ pub struct Engine {
     number: u64,
     /// Keys that may have something to run.
     ready: VecDeque<Name>,
-    /// Keys that have, but that the breaker holds back.
+    /// Keys that have, but that the breaker or a pause holds back.
     barred: Vec<Name>,
+    paused: bool,
     wants: load::Wants,
     /// Event types that an operator has switched off.
     shed: BTreeSet<String>,
@@ -97,6 +96,8 @@ pub struct Engine {
     /// The most work, and the most events with rows, that the open batch may hold.
     most_work: usize,
     most_rows: usize,
+    /// How many inputs one step reads ahead for. It follows the plugin's pace.
+    stride: usize,
     clocks: Clocks,
     /// The time that the handler has taken in this step, in microseconds.
     step_micros: u64,
@@ -123,15 +124,15 @@ struct Draft {
 }
 
 impl Engine {
-    pub const PAGE: usize = Inbox::PAGE;
     const MOST_WORK: usize = 32_768;
     const MOST_BYTES: usize = 48 << 20;
     /// The user's rows stay locked for the whole commit, and calls queue for a pool, so these batches are smaller.
     const MOST_ROWS: usize = 4096;
     const MOST_CALLS: usize = 512;
-    const MOST_MICROS: u64 = 250_000;
-    /// A step returns after this much handling, so that a slow plugin's work is committed as it goes.
-    const STEP_MICROS: u64 = 20_000;
+    /// So that a slow plugin's work is committed as it goes.
+    const MOST_MICROS: u64 = 400_000;
+    const STEP_MICROS: u64 = 30_000;
+    const LONGEST_STRIDE: usize = 4096;
 
     pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
         Self {
@@ -149,6 +150,8 @@ impl Engine {
             number: 1,
             ready: VecDeque::new(),
             barred: Vec::new(),
+            paused: false,
+            stride: 64,
             wants: load::Wants::default(),
             shed: BTreeSet::new(),
             refused: HashMap::default(),
@@ -176,11 +179,13 @@ impl Engine {
             self.ready.extend(self.barred.drain(..));
         }
         // What is stored and ready goes first, but a key with a long queue leaves half of the step to the others.
-        self.drain(self.room() / 2, reader, handler)?;
+        self.drain(self.appetite().div_ceil(2), reader, handler)?;
 
-        let mut left = inputs.len().min(self.room());
+        let appetite = self.appetite();
+        let offered = inputs.iter().take(appetite).take_while(|input| self.takes(input)).count();
+        let mut left = offered;
         self.load_for(inputs.range(..left), reader)?;
-        while left > 0 && self.has_room() && (self.breaker.admits() || !matches!(inputs[0], Input::Event(_))) {
+        while left > 0 && self.room() > 0 && self.takes(&inputs[0]) {
             let input = inputs.pop_front().expect("no more are taken than there were");
             left -= 1;
             self.open.inputs.push(input.clone());
@@ -192,8 +197,13 @@ impl Engine {
                 Input::Command(command) => self.command(*command, reader)?,
             }
         }
-        self.drain(self.room(), reader, handler)?;
+        self.drain(appetite, reader, handler)?;
 
+        if self.step_micros > Self::STEP_MICROS {
+            self.stride = (self.stride / 2).max(1);
+        } else if offered == self.stride || !self.ready.is_empty() {
+            self.stride = (self.stride * 2).min(Self::LONGEST_STRIDE);
+        }
         self.ids.end_step();
         self.business_keys.end_step();
         self.scope.answers.clear();
@@ -216,6 +226,7 @@ impl Engine {
         batch.keys.iter().for_each(|write| self.scope.keys.settle(&write.name, self.number - 1));
         self.scope.keys.evict(self.number - 1);
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
+        self.most_rows = self.most_rows.max(2 * batch.rows.len()).min(Self::MOST_ROWS);
     }
 
     /// Forgets all that is uncommitted, and all that was cached. Returns the inputs that must be passed in again,
@@ -258,8 +269,10 @@ impl Engine {
         }
     }
 
-    pub fn set_shed(&mut self, event_types: BTreeSet<String>) {
-        self.shed = event_types;
+    /// While paused, nothing is handled and no event is taken in.
+    pub fn set_switches(&mut self, paused: bool, shed: BTreeSet<String>) {
+        (self.paused, self.shed) = (paused, shed);
+        self.ready.extend(self.barred.drain(..));
     }
 
     /// Where the claimed partitions stand in the store.
@@ -267,8 +280,12 @@ impl Engine {
         self.committed.values()
     }
 
-    /// How many more inputs the open batch could take.
-    pub fn room(&self) -> usize {
+    /// How many inputs the next step would take.
+    pub fn appetite(&self) -> usize {
+        self.room().min(self.stride)
+    }
+
+    fn room(&self) -> usize {
         let Draft { batch, work, bytes, micros, .. } = &self.open;
         let is_full = *bytes >= Self::MOST_BYTES
             || *micros >= Self::MOST_MICROS
@@ -277,23 +294,27 @@ impl Engine {
         if is_full { 0 } else { self.most_work.saturating_sub(*work) }
     }
 
-    fn has_room(&self) -> bool {
-        self.room() > 0 && self.step_micros < Self::STEP_MICROS
-    }
-
     /// Whether a step would do something, even with no inputs.
     pub fn has_work(&self, now: Time) -> bool {
         !self.ready.is_empty() || (self.breaker.state != BreakerState::Closed && self.breaker.until <= now)
     }
 
-    /// Whether the breaker lets new events in.
+    /// Whether new events are let in.
     pub fn admits(&self) -> bool {
-        self.breaker.admits()
+        !self.paused && self.breaker.admits()
+    }
+
+    pub fn takes(&self, input: &Input) -> bool {
+        self.admits() || !matches!(input, Input::Event(_))
+    }
+
+    fn allows(&self, item: &Item) -> bool {
+        !self.paused && self.breaker.allows(item.life.attempts == 0)
     }
 
     /// Whether more keys could be run, if hints named them.
     pub fn wants_hints(&self) -> bool {
-        self.barred.is_empty() && self.ready.len() < Self::MOST_WORK
+        !self.paused && self.barred.is_empty() && self.ready.len() < Self::MOST_WORK
     }
 
     /// Whether an uncommitted batch has acted on hints or commands, which the store would therefore offer again.
@@ -315,7 +336,8 @@ impl Engine {
         self.sealed.is_none() && !self.has_changes()
     }
 
-    fn has_changes(&self) -> bool {
+    /// Whether the open batch holds anything.
+    pub fn has_changes(&self) -> bool {
         !self.open.sources.is_empty()
     }
 }

@@ -14,6 +14,8 @@ use crate::{
 const MOST_RERUNS: u32 = 1000;
 const MOST_CALLS: usize = 32;
 const MOST_TIMERS: usize = 1000;
+/// How many of one key's items run before the next key in line has its turn.
+const RUNS_PER_TURN: usize = 128;
 
 impl Engine {
     pub(super) fn enqueue(&mut self, key: &Name) {
@@ -30,13 +32,13 @@ impl Engine {
         handler: &mut dyn Handler,
     ) -> Result<(), Failure> {
         let until = self.open.work + most;
-        let may_go_on = |engine: &Self| engine.has_room() && engine.open.work < until;
+        let may_go_on = |engine: &Self| engine.room() > 0 && engine.open.work < until;
         while !self.ready.is_empty() && may_go_on(self) {
             self.load_wants(reader)?;
             for _ in 0..self.ready.len() {
                 let Some(key) = may_go_on(self).then(|| self.ready.pop_front()).flatten() else { break };
                 self.scope.keys.entry(&key).queued = false;
-                self.advance(&key, Self::PAGE, reader, handler)?;
+                self.advance(&key, RUNS_PER_TURN, reader, handler)?;
             }
         }
         Ok(())
@@ -51,8 +53,8 @@ impl Engine {
         handler: &mut dyn Handler,
     ) -> Result<(), Failure> {
         for runs in 0.. {
-            let may_run = runs < most && self.has_room();
-            let entry = self.scope.keys.entry(key);
+            let may_run = runs < most && self.room() > 0;
+            let entry = self.scope.keys.get(key).expect("the key was loaded");
             let Some(home) = entry.home.as_ref().filter(|_| !entry.queued) else { break };
             let ripe = |timers: &[Timer]| {
                 let ripe = timers.iter().enumerate().filter(|(_, timer)| timer.ripe_at() <= self.clocks.caught_up);
@@ -72,8 +74,8 @@ impl Engine {
                     item.seq = self.scope.keys.entry(key).inbox.next_seq();
                     self.keep(item);
                 }
-                Next::Run(index) if !self.breaker.allows(entry.inbox.get(index).life.attempts == 0) => {
-                    entry.queued = true;
+                Next::Run(index) if !self.allows(entry.inbox.get(index)) => {
+                    self.scope.keys.entry(key).queued = true;
                     self.barred.push(key.clone());
                 }
                 Next::Run(_) if !may_run => self.enqueue(key),

@@ -62,7 +62,6 @@ impl Engine {
 
         self.ids.seal();
         self.business_keys.seal();
-        self.most_rows = Self::MOST_ROWS;
         self.number += 1;
         self.sealed = Some(draft);
         Some(batch)

@@ -1,0 +1,152 @@
+//! Takes the partitions that the group has assigned, and stops those that cannot be trusted.
+
+use std::{collections::BTreeMap, mem};
+
+use onceward_engine::{Failure, Input, Partition, Position, SourceId, Time};
+
+use super::Lane;
+use crate::{
+    Claim, End, Interruption, Stop,
+    origin::{self, judge},
+};
+
+#[derive(Default)]
+pub(super) struct Claimed {
+    /// The partitions that are being read.
+    pub reading: BTreeMap<SourceId, Claim>,
+    /// Partitions that the feed has given up on, each with the offset where it did.
+    pub interrupted: Vec<(SourceId, i64, Interruption)>,
+}
+
+impl Claimed {
+    /// Whether a topic is no longer the one that was claimed.
+    pub fn is_outdated(&self, ends: &[End]) -> bool {
+        let ids: BTreeMap<_, _> = ends.iter().map(|end| (&end.partition.topic, &end.topic_id)).collect();
+        self.reading.values().any(|claim| {
+            let (was, is) = (claim.origin.as_ref(), ids.get(&claim.source.partition.topic));
+            was.zip(is).is_some_and(|(was, is)| origin::differ(&was.topic, is).is_some())
+        })
+    }
+}
+
+impl Lane {
+    pub(super) fn assign(&mut self, mut partitions: Vec<Partition>) {
+        partitions.sort();
+        if self.assigned.as_deref() != Some(&partitions) {
+            tracing::info!(partitions = partitions.len(), "assigned");
+            self.assigned = Some(partitions.into());
+            self.rebalances += 1;
+            self.must_claim = true;
+        }
+    }
+
+    /// Fences the last owners, and then starts from where the store says. Nothing may be uncommitted.
+    pub(super) fn claim(&mut self, now: Time) -> Result<(), Failure> {
+        self.restart_engine(&Failure::Fenced);
+        self.engine.claim(Vec::new());
+        if !mem::take(&mut self.claimed).reading.is_empty() {
+            self.ports.feed.read(Vec::new());
+        }
+        self.fetched.clear();
+        self.inputs.retain(|input| matches!(input, Input::Reply(_)));
+        self.horizon.restart();
+
+        let partitions = self.assigned.clone().unwrap_or_default();
+        let claims = self.ports.store.claim(&partitions)?;
+        // Asked after the claim, so that no earlier owner can still move the store past what the broker says.
+        let since = self.start_at.filter(|_| claims.iter().any(|claim| claim.next_offset.is_none()));
+        let logs = self.ports.feed.inspect(&partitions, since).map_err(Failure::Outage)?;
+
+        let (mut positions, mut reading, mut adopted) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for (mut claim, log) in claims.into_iter().zip(logs) {
+            let ruling = judge(&claim, &log, &self.signature);
+            if claim.stopped.as_ref() != ruling.as_ref().err() {
+                self.set_stopped(&claim, ruling.as_ref().err())?;
+            }
+            if let Ok(start) = ruling {
+                if let Some(span) = &start.repeats {
+                    let (partition, first, last) = (&claim.source.partition, span.start, span.end - 1);
+                    let reason = format!(
+                        "the store is behind the group, as after a restore: offsets {first} to {last} of {partition} \
+                         are handled again, and their emits and calls will repeat"
+                    );
+                    tracing::error!("{reason}");
+                    self.ports.store.log("store-restored", &reason)?;
+                }
+                if claim.origin.is_none() || start.repeats.is_some() {
+                    (claim.next_offset, claim.origin) = (Some(start.offset), Some(log.origin));
+                    adopted.push(claim.clone());
+                }
+                reading.insert(claim.source.id, claim.clone());
+            }
+            // A stopped partition's keys still have their retries and dead letters seen to.
+            positions.extend(claim.next_offset.map(|next_offset| Position {
+                source: claim.source,
+                token: claim.token,
+                next_offset,
+            }));
+        }
+        self.ports.store.adopt(&adopted)?;
+
+        self.horizon
+            .progressed(positions.iter().map(|position| (position.source.partition.clone(), position.next_offset)));
+        self.engine.claim(positions);
+        self.ports
+            .feed
+            .read(reading.values().filter_map(|claim| Some((claim.source.clone(), claim.next_offset?))).collect());
+        self.claimed.reading = reading;
+        self.must_claim = false;
+        self.mirror(now);
+        Ok(())
+    }
+
+    /// Stops the partitions that the feed gave up on, once all that came before the trouble is committed.
+    pub(super) fn stop_interrupted(&mut self) -> Result<(), Failure> {
+        if self.claimed.interrupted.is_empty() {
+            return Ok(());
+        }
+        if self.fetched.is_empty() {
+            self.ports.feed.take(1, &mut self.fetched);
+        }
+        let is_drained = self.fetched.is_empty() && self.inputs.is_empty() && self.engine.is_settled();
+        for (source, offset, cause) in mem::take(&mut self.claimed.interrupted) {
+            let position = self.engine.positions().find(|at| at.source.id == source);
+            let Some((claim, position)) = self.claimed.reading.get(&source).zip(position) else { continue };
+            let claim = Claim { token: position.token, ..claim.clone() };
+            if !is_drained && position.next_offset < offset {
+                self.claimed.interrupted.push((source, offset, cause));
+                continue;
+            }
+            let stop = match cause {
+                Interruption::Unreadable(why) => {
+                    origin::stop("unreadable", format!("the record batch at offset {offset} cannot be read: {why}"))
+                }
+                Interruption::OutOfRange => {
+                    let logs = self
+                        .ports
+                        .feed
+                        .inspect(std::slice::from_ref(&claim.source.partition), None)
+                        .map_err(Failure::Outage)?;
+                    let truncated = || {
+                        origin::stop(
+                            "topic-recreated",
+                            format!("the log was truncated or made again below offset {offset}"),
+                        )
+                    };
+                    logs.first().and_then(|log| origin::out_of_range(offset, log)).unwrap_or_else(truncated)
+                }
+            };
+            self.set_stopped(&claim, Some(&stop))?;
+            self.claimed.reading.remove(&source);
+        }
+        Ok(())
+    }
+
+    fn set_stopped(&mut self, claim: &Claim, stop: Option<&Stop>) -> Result<(), Failure> {
+        self.ports.store.set_stopped(claim, stop)?;
+        let Some(stop) = stop else { return Ok(()) };
+        let reason = format!("{} is stopped until `onceward seek`: {}", claim.source.partition, stop.reason);
+        tracing::error!(code = stop.code, "{reason}");
+        self.ports.store.log("partition-stopped", &reason)
+    }
+}

@@ -1,0 +1,159 @@
+//! Sends one stream of a pipeline's outbox to Kafka. One host at a time holds its lease.
+//!
+//! It always reads from the first row and deletes by id. A cursor would pass over a row whose transaction committed
+//! late, and sending from the start means that even two relays at once can only repeat, never reorder.
+
+use std::collections::BTreeMap;
+
+use onceward_engine::{Failure, Time};
+
+use crate::{Backoff, Delivery, Leased, Outbox, Pending, Publisher};
+
+const LEASE: Time = 5000;
+/// The holder looks often, since other hosts' commits cannot wake it.
+const BUSY_POLL: Time = 20;
+const IDLE_POLL: Time = 1000;
+
+pub struct Relay {
+    outbox: Box<dyn Outbox>,
+    publisher: Box<dyn Publisher>,
+    transactional: bool,
+    holder: i64,
+    leased_until: Time,
+    /// Whether earlier transactional producers are fenced, and the rows of their last send are gone.
+    has_taken_over: bool,
+    /// Topics that failed, each with the reason and when to try it again. The other topics go on meanwhile.
+    resting: BTreeMap<String, (String, Time)>,
+    trouble: Option<String>,
+    not_before: Time,
+    backoff: Backoff,
+    random: fastrand::Rng,
+}
+
+impl Relay {
+    pub fn new(outbox: Box<dyn Outbox>, publisher: Box<dyn Publisher>, transactional: bool, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        Self {
+            outbox,
+            publisher,
+            transactional,
+            holder: random.i64(1..),
+            leased_until: 0,
+            has_taken_over: false,
+            resting: BTreeMap::new(),
+            trouble: None,
+            not_before: 0,
+            backoff: Backoff::new(250, 5000, seed),
+            random,
+        }
+    }
+
+    /// Sends a page if there is one, and returns when to be called again. An earlier call does no harm.
+    pub fn turn(&mut self, now: Time) -> Time {
+        if now < self.not_before {
+            return self.not_before;
+        }
+        match self.relay(now) {
+            Ok(next) => {
+                self.trouble = None;
+                next
+            }
+            Err(failure) => {
+                self.complain(&failure.to_string());
+                (self.leased_until, self.has_taken_over) = (0, false);
+                self.trouble = Some(failure.to_string());
+                self.not_before = now + self.backoff.fail();
+                self.not_before
+            }
+        }
+    }
+
+    /// Why rows are not going out, if some are not.
+    pub fn trouble(&self) -> Option<&str> {
+        self.trouble.as_deref().or(self.resting.values().next().map(|(reason, _)| reason.as_str()))
+    }
+
+    fn relay(&mut self, now: Time) -> Result<Time, Failure> {
+        let resting = self.resting.iter().filter(|(_, (_, until))| now < *until).map(|(topic, _)| topic.as_str());
+        let rows = self.outbox.pending(&resting.collect::<Vec<_>>())?;
+        if rows.is_empty() {
+            self.resting.retain(|_, (_, until)| now < *until);
+            return Ok(now + if now < self.leased_until { BUSY_POLL } else { IDLE_POLL });
+        }
+        if self.leased_until - now < LEASE / 2 {
+            match self.outbox.lease(self.holder, now, now + LEASE)? {
+                Leased::No => {
+                    self.resting.clear();
+                    self.not_before = now + IDLE_POLL / 4;
+                    return Ok(self.not_before);
+                }
+                Leased::Newly => self.has_taken_over = false,
+                Leased::Still => {}
+            }
+            self.leased_until = now + LEASE;
+        }
+        if !self.has_taken_over {
+            if self.transactional
+                && let Some(send) = self.publisher.take_over().map_err(Failure::Outage)?
+            {
+                self.outbox.delete_send(send)?;
+            }
+            // The rows in hand were read before that, and the last holder may have sent them since.
+            self.has_taken_over = true;
+        } else if self.transactional {
+            self.send_atomically(&rows)?;
+        } else {
+            self.send(&rows, now)?;
+        }
+        Ok(now)
+    }
+
+    fn send(&mut self, rows: &[Pending], now: Time) -> Result<(), Failure> {
+        let deliveries = self.publisher.publish(&rows.iter().map(|row| &row.message).collect::<Vec<_>>());
+        let (mut sent, mut failed) = (Vec::new(), BTreeMap::new());
+        for (row, delivery) in rows.iter().zip(deliveries) {
+            match delivery {
+                Delivery::Sent => sent.push(row.id),
+                Delivery::Refused(reason) => self.set_aside(row, &reason)?,
+                Delivery::Failed(reason) => _ = failed.entry(row.message.topic.clone()).or_insert(reason),
+            }
+        }
+        self.outbox.delete(&sent)?;
+        failed.values().for_each(|reason| self.complain(reason));
+        self.resting.retain(|_, (_, until)| now < *until);
+        if failed.is_empty() && self.resting.is_empty() {
+            self.backoff.succeed();
+        }
+        self.resting.extend(failed.into_iter().map(|(topic, reason)| (topic, (reason, now + self.backoff.fail()))));
+        Ok(())
+    }
+
+    /// If this host dies between Kafka's commit and the delete, its successor learns the send's number from Kafka,
+    /// and deletes the rows that bear it.
+    fn send_atomically(&mut self, rows: &[Pending]) -> Result<(), Failure> {
+        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+        let send = self.random.i64(1..1 << 62);
+        self.outbox.mark(&ids, send, self.holder)?;
+        if let Err(aborted) =
+            self.publisher.publish_atomically(&rows.iter().map(|row| &row.message).collect::<Vec<_>>(), send)
+        {
+            if let Some(index) = aborted.refused {
+                self.set_aside(&rows[index], &aborted.reason)?;
+            }
+            return Err(Failure::Outage(aborted.reason));
+        }
+        self.backoff.succeed();
+        self.outbox.delete(&ids)
+    }
+
+    fn set_aside(&mut self, row: &Pending, reason: &str) -> Result<(), Failure> {
+        tracing::error!(id = row.id, topic = row.message.topic, reason, "Kafka refused a message, which is set aside");
+        self.outbox.set_aside(row.id, reason)
+    }
+
+    fn complain(&self, reason: &str) {
+        if self.trouble().is_none() {
+            tracing::warn!(stream = <&str>::from(self.outbox.stream()), reason, "the outbox is not being sent");
+        }
+    }
+}

@@ -1,0 +1,231 @@
+-- Written once for both stores. The words in braces are filled in by the dialect (see migrate.rs).
+-- Times are milliseconds since the epoch, and `processed_at` microseconds.
+
+CREATE TABLE onceward_pipelines (
+    id             {id},
+    name           {name} NOT NULL UNIQUE,
+    consumer_group TEXT   NOT NULL,
+    created_at     BIGINT NOT NULL,
+    deployment     BIGINT,
+    paused         TEXT,
+    shed           TEXT   NOT NULL DEFAULT '[]',
+    seeks          BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE onceward_plugins (
+    digest {name} PRIMARY KEY,
+    wasm   {bytes} NOT NULL
+);
+
+CREATE TABLE onceward_deployments (
+    id            {id},
+    pipeline      BIGINT NOT NULL,
+    digest        {name} NOT NULL,
+    name          TEXT   NOT NULL,
+    version       TEXT   NOT NULL,
+    state_version BIGINT NOT NULL,
+    deployed_at   BIGINT NOT NULL,
+    actor         TEXT   NOT NULL
+);
+
+-- A partition as a pipeline reads it. Every commit replaces `token`, and needs its predecessor's.
+CREATE TABLE onceward_sources (
+    id              {id},
+    pipeline        BIGINT NOT NULL,
+    topic           {name} NOT NULL,
+    kafka_partition BIGINT NOT NULL,
+    token           BIGINT NOT NULL,
+    next_offset     BIGINT,
+    origin          TEXT,
+    stopped         TEXT,
+    owner           TEXT,
+    UNIQUE (pipeline, topic, kafka_partition)
+) {updated};
+
+-- The idempotency table. Its primary key decides what is a duplicate, and it has no other index.
+CREATE TABLE onceward_events (
+    pipeline     BIGINT NOT NULL,
+    source       BIGINT NOT NULL,
+    kafka_offset BIGINT NOT NULL,
+    deployment   BIGINT NOT NULL,
+    attempt      BIGINT NOT NULL,
+    processed_at BIGINT NOT NULL,
+    duration_us  BIGINT NOT NULL,
+    digest       BIGINT NOT NULL,
+    occurred_at  BIGINT NOT NULL,
+    audited      BIGINT NOT NULL,
+    event_id     {name} NOT NULL,
+    key          {name} NOT NULL,
+    status       TEXT   NOT NULL,
+    PRIMARY KEY (pipeline, event_id)
+) {clustered};
+
+CREATE TABLE onceward_business_keys (
+    pipeline     BIGINT NOT NULL,
+    digest       BIGINT NOT NULL,
+    business_key {name} NOT NULL,
+    PRIMARY KEY (pipeline, business_key)
+) {clustered};
+
+-- Every delivery and attempt but the clean first try, for which the event's own row stands.
+CREATE TABLE onceward_attempts (
+    pipeline     BIGINT NOT NULL,
+    source       BIGINT NOT NULL,
+    kafka_offset BIGINT NOT NULL,
+    deployment   BIGINT NOT NULL,
+    attempt      BIGINT NOT NULL,
+    processed_at BIGINT NOT NULL,
+    duration_us  BIGINT NOT NULL,
+    event_id     {name} NOT NULL,
+    key          {name} NOT NULL,
+    status       TEXT   NOT NULL,
+    code         TEXT,
+    reason       TEXT
+);
+CREATE INDEX onceward_attempts_by_event ON onceward_attempts (pipeline, event_id);
+
+CREATE TABLE onceward_keys (
+    pipeline       BIGINT NOT NULL,
+    version        BIGINT NOT NULL,
+    changes        BIGINT NOT NULL,
+    inbox_start    BIGINT NOT NULL,
+    inbox_end      BIGINT NOT NULL,
+    state_version  BIGINT,
+    wake_wall      BIGINT,
+    wake_caught_up BIGINT,
+    key            {name} NOT NULL,
+    state          TEXT,
+    timers         TEXT,
+    PRIMARY KEY (pipeline, key)
+) {updated} {clustered};
+
+-- Unfinished events, and those that are or once were dead letters. `life` is the whole story, as JSON; the columns
+-- from `live` to `failed_at` repeat the parts of it that queries need.
+CREATE TABLE onceward_items (
+    id           {id},
+    pipeline     BIGINT NOT NULL,
+    key          {name} NOT NULL,
+    seq          BIGINT NOT NULL,
+    event_id     {name} NOT NULL,
+    life         TEXT   NOT NULL,
+    live         BIGINT NOT NULL,
+    waits_for    TEXT,
+    received_at  BIGINT NOT NULL,
+    attempts     BIGINT NOT NULL,
+    standing     TEXT,
+    code         TEXT,
+    reason       TEXT,
+    failed_at    BIGINT,
+    source       BIGINT NOT NULL,
+    kafka_offset BIGINT NOT NULL,
+    kafka_time   BIGINT NOT NULL,
+    kafka_key    {bytes},
+    headers      {bytes},
+    body         {bytes},
+    UNIQUE (pipeline, key, seq)
+);
+CREATE INDEX onceward_items_waiting ON onceward_items (pipeline, waits_for, received_at) WHERE waits_for IS NOT NULL;
+CREATE INDEX onceward_items_dead ON onceward_items (pipeline, standing, id) WHERE standing IS NOT NULL;
+
+CREATE TABLE onceward_hints (
+    id     {id},
+    source BIGINT NOT NULL,
+    clock  BIGINT NOT NULL,
+    due    BIGINT NOT NULL,
+    keys   TEXT   NOT NULL
+);
+CREATE INDEX onceward_hints_due ON onceward_hints (source, clock, due);
+
+CREATE TABLE onceward_commands (
+    id     {id},
+    source BIGINT NOT NULL,
+    item   BIGINT NOT NULL UNIQUE,
+    action TEXT   NOT NULL
+);
+CREATE INDEX onceward_commands_by_source ON onceward_commands (source, id);
+
+CREATE TABLE onceward_outbox (
+    id         {id},
+    pipeline   BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    send       BIGINT,
+    stream     TEXT   NOT NULL,
+    topic      TEXT   NOT NULL,
+    kafka_key  {bytes},
+    headers    {bytes},
+    body       {bytes},
+    refused    TEXT
+);
+CREATE INDEX onceward_outbox_unsent ON onceward_outbox (pipeline, stream, id) WHERE refused IS NULL;
+CREATE INDEX onceward_outbox_refused ON onceward_outbox (pipeline, id) WHERE refused IS NOT NULL;
+
+CREATE TABLE onceward_leases (
+    pipeline   BIGINT NOT NULL,
+    stream     TEXT   NOT NULL,
+    holder     BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (pipeline, stream)
+);
+
+CREATE TABLE onceward_log (
+    id        {id},
+    logged_at BIGINT NOT NULL,
+    actor     TEXT   NOT NULL,
+    pipeline  TEXT,
+    action    TEXT   NOT NULL,
+    reason    TEXT,
+    detail    TEXT
+);
+CREATE INDEX onceward_log_by_pipeline ON onceward_log (pipeline, id);
+
+-- The users' views. A key that starts with `\-` stands for "no key", and an event id that starts with `\+` is the
+-- host's own record of an event whose id was taken (see Name in the engine).
+
+CREATE VIEW onceward_records AS
+SELECT p.name AS pipeline, e.event_id, CASE WHEN substr(e.key, 1, 2) <> '\-' THEN e.key END AS key,
+       s.topic, s.kafka_partition, e.kafka_offset, e.status, d.version AS plugin_version,
+       {time e.processed_at} AS processed_at, {time e.occurred_at * 1000} AS occurred_at
+FROM onceward_events e
+JOIN onceward_pipelines p ON p.id = e.pipeline
+LEFT JOIN onceward_sources s ON s.id = e.source
+LEFT JOIN onceward_deployments d ON d.id = e.deployment
+WHERE substr(e.event_id, 1, 2) <> '\+';
+
+CREATE VIEW onceward_audit AS
+SELECT p.name AS pipeline, a.event_id, CASE WHEN substr(a.key, 1, 2) <> '\-' THEN a.key END AS key,
+       s.topic, s.kafka_partition, a.kafka_offset, a.status, d.version AS plugin_version,
+       {time a.processed_at} AS processed_at, p.consumer_group, a.attempt, a.duration_us, a.code, a.reason
+FROM (
+    SELECT pipeline, source, kafka_offset, deployment, attempt, processed_at, duration_us, event_id, key, status,
+           CAST(NULL AS TEXT) AS code, CAST(NULL AS TEXT) AS reason
+    FROM onceward_events WHERE audited = 0
+    UNION ALL
+    SELECT * FROM onceward_attempts
+) a
+JOIN onceward_pipelines p ON p.id = a.pipeline
+LEFT JOIN onceward_sources s ON s.id = a.source
+LEFT JOIN onceward_deployments d ON d.id = a.deployment;
+
+CREATE VIEW onceward_states AS
+SELECT p.name AS pipeline, k.key, k.state, k.state_version
+FROM onceward_keys k
+JOIN onceward_pipelines p ON p.id = k.pipeline
+WHERE k.state IS NOT NULL;
+
+CREATE VIEW onceward_dead_letters AS
+SELECT p.name AS pipeline, i.id, i.event_id, CASE WHEN substr(i.key, 1, 2) <> '\-' THEN i.key END AS key,
+       s.topic, s.kafka_partition, i.kafka_offset, i.body, i.code, i.reason, i.attempts,
+       {time i.failed_at * 1000} AS failed_at, i.standing AS status
+FROM onceward_items i
+JOIN onceward_pipelines p ON p.id = i.pipeline
+JOIN onceward_sources s ON s.id = i.source
+WHERE i.standing IS NOT NULL;
+
+CREATE VIEW onceward_progress AS
+SELECT p.name AS pipeline, s.topic, s.kafka_partition, s.next_offset
+FROM onceward_sources s
+JOIN onceward_pipelines p ON p.id = s.pipeline
+WHERE s.next_offset IS NOT NULL;
+
+CREATE VIEW onceward_operations AS
+SELECT {time logged_at * 1000} AS at, actor, pipeline, action, reason, detail FROM onceward_log;

@@ -1,0 +1,200 @@
+//! The commit: all that a batch did, in one transaction.
+//!
+//! Partitions are locked first, then keys, each in one order. Whatever comes after is written under its key's lock,
+//! which is what gives a key's outbox rows their order.
+
+use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Record};
+
+use crate::{
+    Error, Result,
+    codec::{json, pack_headers},
+    db::{Cell, Db, cells},
+    tables::Tables,
+};
+
+pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch, tables: &mut Tables) -> Result<()> {
+    fence(db, batch)?;
+    keys(db, pipeline, &batch.keys)?;
+    records(db, pipeline, &batch.records)?;
+    let business_keys = batch.business_keys.iter().map(|(key, digest)| cells![pipeline, key, *digest]);
+    db.insert("onceward_business_keys", "pipeline, business_key, digest", business_keys)?;
+    items(db, pipeline, &batch.items)?;
+
+    let attempts = batch.attempts.iter().map(|attempt| {
+        let fault = attempt.fault.as_deref();
+        let why = cells![fault.map(|fault| &*fault.code), fault.map(|fault| &*fault.reason)];
+        join::<12>(attempt_cells(pipeline, attempt), why)
+    });
+    db.insert("onceward_attempts", &format!("{ATTEMPT}, code, reason"), attempts)?;
+
+    let hints = batch.hints.iter().map(|hint| cells![hint.source, hint.clock as i64, hint.due, json(&hint.keys)]);
+    db.insert("onceward_hints", "source, clock, due, keys", hints)?;
+    delete(db, "onceward_hints", &batch.spent_hints)?;
+    unchanged(delete(db, "onceward_commands", &batch.spent_commands)?, batch.spent_commands.len(), "a command")?;
+
+    let now = onceward_runtime::now();
+    let outbox = batch.outbox.iter().map(|message| {
+        let (stream, headers) = (<&str>::from(message.stream), pack_headers(&message.headers));
+        cells![pipeline, now, stream, &*message.topic, message.key.as_deref(), headers, message.body.as_deref()]
+    });
+    db.insert("onceward_outbox", "pipeline, created_at, stream, topic, kafka_key, headers, body", outbox)?;
+
+    // Last, so that the user's rows are locked for the least time.
+    tables.write(db, &batch.rows)
+}
+
+pub(crate) fn delete(db: &mut Db, table: &str, ids: &[i64]) -> Result<u64> {
+    db.execute_over(
+        "id",
+        ids.iter().map(|id| cells![*id]),
+        &format!("DELETE FROM {table} WHERE id IN (SELECT id FROM input)"),
+    )
+}
+
+fn fence(db: &mut Db, batch: &Batch) -> Result<()> {
+    let moved = db.execute_over(
+        "id, fence, token, next_offset",
+        batch.progress.iter().map(|advance| cells![advance.source.id, advance.fence, batch.token, advance.next_offset]),
+        "UPDATE onceward_sources AS s SET token = input.token, next_offset = input.next_offset
+         FROM input WHERE s.id = input.id AND s.token = input.fence",
+    )?;
+    unfenced(moved, batch.progress.len())
+}
+
+fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
+    const VALUES: &str =
+        "version, changes, inbox_start, inbox_end, state_version, wake_wall, wake_caught_up, state, timers";
+    fn row(pipeline: i64, KeyWrite { name, key, .. }: &KeyWrite) -> [Cell<'_>; 11] {
+        let (state_version, state) = key.state.as_ref().map(|state| (state.version, &*state.json)).unzip();
+        let timers = (!key.timers.is_empty()).then(|| json(&key.timers));
+        let [wall, caught_up] = key.wakes;
+        cells![
+            pipeline,
+            name,
+            key.version,
+            key.changes,
+            key.inbox.start,
+            key.inbox.end,
+            state_version,
+            wall,
+            caught_up,
+            state,
+            timers
+        ]
+    }
+    let (known, absent): (Vec<_>, Vec<_>) = writes.iter().partition(|write| write.expected.is_some());
+    let updated = db.execute_over(
+        &format!("pipeline, key, {VALUES}, expected"),
+        known.iter().map(|write| join::<12>(row(pipeline, write), cells![write.expected])),
+        &format!(
+            "UPDATE onceward_keys AS k SET {} FROM input
+             WHERE k.pipeline = input.pipeline AND k.key = input.key AND k.version = input.expected",
+            assign(VALUES)
+        ),
+    )?;
+    unchanged(updated, known.len(), "a key")?;
+    db.insert("onceward_keys", &format!("pipeline, key, {VALUES}"), absent.iter().map(|write| row(pipeline, write)))
+}
+
+const ATTEMPT: &str =
+    "pipeline, event_id, key, source, kafka_offset, status, deployment, attempt, processed_at, duration_us";
+
+fn attempt_cells(pipeline: i64, attempt: &Attempt) -> [Cell<'_>; 10] {
+    let Attempt { id, key, source, offset, outcome, deployment, number, at, micros, .. } = attempt;
+    cells![pipeline, id, key, *source, *offset, <&str>::from(outcome), *deployment, *number, *at, *micros]
+}
+
+fn records(db: &mut Db, pipeline: i64, records: &[Record]) -> Result<()> {
+    fn row(pipeline: i64, record: &Record) -> [Cell<'_>; 13] {
+        join(attempt_cells(pipeline, &record.last), cells![record.audited, record.digest, record.occurred_at])
+    }
+    let columns = format!("{ATTEMPT}, audited, digest, occurred_at");
+    let (mut new, known): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.is_new);
+    // In the index's own order, neighbours share pages, and two hosts cannot wait for each other.
+    new.sort_unstable_by(|one, other| one.last.id.cmp(&other.last.id));
+    db.insert("onceward_events", &columns, new.iter().map(|record| row(pipeline, record)))?;
+    let update = format!(
+        "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline = input.pipeline AND e.event_id = input.event_id",
+        assign("key, status, deployment, attempt, processed_at, duration_us, audited")
+    );
+    db.execute_over(&columns, known.iter().map(|record| row(pipeline, record)), &update).map(drop)
+}
+
+fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
+    const STORY: &str =
+        "key, seq, event_id, life, live, waits_for, received_at, attempts, standing, code, reason, failed_at";
+    fn story(Item { key, seq, event, life, .. }: &Item) -> [Cell<'_>; 12] {
+        let live = life.wait.is_live();
+        let (standing, failed_at) =
+            life.letter.as_ref().map(|letter| (<&str>::from(letter.standing), letter.failed_at)).unzip();
+        let (code, reason) = life.fault.as_ref().map(|fault| (&*fault.code, &*fault.reason)).unzip();
+        let waits_for = live.then_some(<&str>::from(life.wait.why));
+        cells![
+            key,
+            *seq,
+            &event.id,
+            json(life),
+            live,
+            waits_for,
+            life.received_at,
+            life.attempts,
+            standing,
+            code,
+            reason,
+            failed_at
+        ]
+    }
+    let (mut new, mut changed, mut finished) = (Vec::new(), Vec::new(), Vec::new());
+    for write in writes {
+        match write {
+            ItemWrite::Delete(key, seq) => finished.push(cells![pipeline, key, *seq]),
+            ItemWrite::Put(item) => match &item.stored {
+                Some((key, seq)) => changed.push(join::<15>(story(item), cells![pipeline, key, *seq])),
+                None => new.push(item),
+            },
+        }
+    }
+    let new = new.into_iter().map(|item| {
+        let message = &item.event.message;
+        let (key, headers, body) = (message.key.as_deref(), pack_headers(&message.headers), message.body.as_deref());
+        join::<19>(
+            story(item),
+            cells![pipeline, message.source.id, message.offset, message.timestamp, key, headers, body],
+        )
+    });
+    db.insert(
+        "onceward_items",
+        &format!("{STORY}, pipeline, source, kafka_offset, kafka_time, kafka_key, headers, body"),
+        new,
+    )?;
+    let update = format!(
+        "UPDATE onceward_items AS i SET {} FROM input
+         WHERE i.pipeline = input.pipeline AND i.key = input.old_key AND i.seq = input.old_seq",
+        assign(STORY)
+    );
+    db.execute_over(&format!("{STORY}, pipeline, old_key, old_seq"), changed, &update)?;
+    let delete = "DELETE FROM onceward_items WHERE (pipeline, key, seq) IN (SELECT pipeline, key, seq FROM input)";
+    db.execute_over("pipeline, key, seq", finished, delete).map(drop)
+}
+
+pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {
+    if met == expected as u64 { Ok(()) } else { Err(Error::Fenced) }
+}
+
+fn unchanged(met: u64, expected: usize, what: &str) -> Result<()> {
+    if met == expected as u64 { Ok(()) } else { Err(Error::Conflict(format!("{what} had changed"))) }
+}
+
+/// `a = input.a, b = input.b`
+fn assign(columns: &str) -> String {
+    columns.split(", ").map(|column| format!("{column} = input.{column}")).collect::<Vec<_>>().join(", ")
+}
+
+/// One array after another, without an allocation.
+fn join<'a, const N: usize>(
+    first: impl IntoIterator<Item = Cell<'a>>,
+    second: impl IntoIterator<Item = Cell<'a>>,
+) -> [Cell<'a>; N] {
+    let mut cells = first.into_iter().chain(second);
+    std::array::from_fn(|_| cells.next().expect("the lengths add up"))
+}

@@ -1,0 +1,123 @@
+//! What PostgreSQL does in its own way.
+
+use std::time::Duration;
+
+use sqlx::{
+    Arguments, ConnectOptions, PgConnection,
+    postgres::{PgArguments, PgConnectOptions},
+};
+
+use super::{Cell, Use, sql};
+use crate::{Error, Result};
+
+/// Below this many rows, one statement over arrays beats the two round trips of a `COPY`.
+pub(super) const WORTH_A_COPY: usize = 200;
+
+/// Returns where the URL leads, in words that hold no secret, and how to get there.
+pub(super) fn parse(url: &str) -> Result<(String, PgConnectOptions)> {
+    let options: PgConnectOptions = url.parse().map_err(|error| {
+        Error::Unfit(format!("the store's url is not valid ({error}); percent-encode any @, /, ? or # in its password"))
+    })?;
+    let database = options.get_database().unwrap_or(options.get_username());
+    let location = format!("postgres://{}:{}/{database}", options.get_host(), options.get_port());
+    Ok((location, options.statement_cache_capacity(256).disable_statement_logging()))
+}
+
+pub(super) async fn connect(
+    options: &PgConnectOptions,
+    purpose: Use,
+    deadline: Duration,
+) -> sqlx::Result<PgConnection> {
+    // A frozen host's locks must end, and a commit must be durable whatever the server's default.
+    let mut settings = format!(
+        "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = {}; SET jit = off;
+         SET standard_conforming_strings = on; SET client_min_messages = warning;
+         SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';",
+        deadline.as_millis()
+    );
+    let name = match purpose {
+        Use::Operators => "onceward".into(),
+        Use::Pipeline(id) => {
+            // A lane reaches every row through an index. Its tables grow from nothing to millions of rows between two
+            // runs of ANALYZE, and a plan that suited the empty table would be kept.
+            settings += "SET lock_timeout = '5s'; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
+                         SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;";
+            format!("onceward pipeline {id}")
+        }
+    };
+    let mut connection = options.clone().application_name(&name).connect().await?;
+    sqlx::raw_sql(sql(&settings)).execute(&mut connection).await?;
+    Ok(connection)
+}
+
+pub(super) fn bind(cells: &[Cell]) -> sqlx::Result<PgArguments> {
+    let mut arguments = PgArguments::default();
+    cells.iter().try_for_each(|cell| cell.add_to(&mut arguments))?;
+    Ok(arguments)
+}
+
+/// The rows as one array for each column: one statement, or none for no rows.
+pub(super) fn input<'a, R: AsRef<[Cell<'a>]>>(
+    rows: impl IntoIterator<Item = R>,
+) -> sqlx::Result<Vec<(String, PgArguments)>> {
+    let rows: Vec<R> = rows.into_iter().collect();
+    let Some(first) = rows.first() else { return Ok(Vec::new()) };
+    let mut arguments = PgArguments::default();
+    for (index, cell) in first.as_ref().iter().enumerate() {
+        macro_rules! column {
+            ($variant:ident, $value:ident => $element:expr) => {{
+                let elements = rows.iter().map(|row| match &row.as_ref()[index] {
+                    Cell::$variant($value) => $element,
+                    _ => unreachable!("a column's cells have one type"),
+                });
+                arguments.add(elements.collect::<Vec<_>>())
+            }};
+        }
+        match cell {
+            Cell::Integer(_) => column!(Integer, value => *value),
+            Cell::Real(_) => column!(Real, value => *value),
+            Cell::Text(_) => column!(Text, value => value.as_deref()),
+            Cell::Bytes(_) => column!(Bytes, value => value.as_deref()),
+        }
+        .map_err(sqlx::Error::Encode)?;
+    }
+    let arrays: Vec<_> = (1..=arguments.len()).map(|number| format!("${number}")).collect();
+    Ok(vec![(format!("SELECT * FROM unnest({})", arrays.join(", ")), arguments)])
+}
+
+/// `COPY` in its binary format. It is sent in pieces, so that the server works on one while the next is written.
+pub(super) async fn copy<'a, R: AsRef<[Cell<'a>]>>(
+    connection: &mut PgConnection,
+    table: &str,
+    columns: &str,
+    rows: impl Iterator<Item = R>,
+) -> sqlx::Result<()> {
+    const PIECE: usize = 128 << 10;
+    let mut copy = connection.copy_in_raw(&format!("COPY {table} ({columns}) FROM STDIN (FORMAT binary)")).await?;
+    let mut piece = Vec::with_capacity(2 * PIECE);
+    piece.extend(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
+    for row in rows {
+        let row = row.as_ref();
+        piece.extend((row.len() as i16).to_be_bytes());
+        for cell in row {
+            let mut field = |bytes: &[u8]| {
+                piece.extend((bytes.len() as i32).to_be_bytes());
+                piece.extend_from_slice(bytes);
+            };
+            match cell {
+                Cell::Integer(Some(integer)) => field(&integer.to_be_bytes()),
+                Cell::Real(Some(real)) => field(&real.to_be_bytes()),
+                Cell::Text(Some(text)) => field(text.as_bytes()),
+                Cell::Bytes(Some(bytes)) => field(bytes),
+                _ => piece.extend((-1_i32).to_be_bytes()),
+            }
+        }
+        if piece.len() >= PIECE {
+            copy.send(&*piece).await?;
+            piece.clear();
+        }
+    }
+    piece.extend((-1_i16).to_be_bytes());
+    copy.send(piece).await?;
+    copy.finish().await.map(drop)
+}

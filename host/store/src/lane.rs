@@ -1,0 +1,268 @@
+//! The store as a lane uses it.
+
+use std::{ops::Range, sync::mpsc, thread};
+
+use onceward_engine::{
+    Batch, Clock, Clocks, Command, Decoder, Digest, Failure, Hint, Index, Item, Key, Name, Partition, Reader, SourceId,
+};
+use onceward_runtime::{Agenda, Claim, Mailbox, Note, Stop};
+
+use crate::{
+    Actor, Error, PipelineStore, Result,
+    admin::among,
+    codec, commit,
+    db::{Db, Transaction, cells},
+    fresh_token,
+    tables::{Tables, blame},
+};
+
+/// The first half of the key of every pipeline's advisory lock. It spells "once".
+const LOCKS: i32 = 0x6f6e_6365;
+
+pub struct LaneStore {
+    pipeline: PipelineStore,
+    decoder: Decoder,
+    host: String,
+    /// The next commit's transaction, begun early to hold the pipeline's lock.
+    exclusive: Option<Transaction>,
+    commits: mpsc::Sender<(Batch, Option<Transaction>)>,
+}
+
+impl PipelineStore {
+    /// Starts the thread that commits, which ends with the lane. `host` is shown as its partitions' owner.
+    pub fn lane(&self, decoder: Decoder, host: &str, mailbox: Mailbox) -> std::io::Result<LaneStore> {
+        let (commits, batches) = mpsc::channel::<(Batch, _)>();
+        let pipeline = self.clone();
+        thread::Builder::new().name("commit".into()).spawn(move || {
+            let mut tables = Tables::default();
+            for (batch, exclusive) in batches {
+                let commit = std::panic::AssertUnwindSafe(|| pipeline.commit(&batch, exclusive, &mut tables));
+                let result = std::panic::catch_unwind(commit)
+                    .unwrap_or_else(|_| Err(Error::Unavailable("a commit panicked".into())));
+                _ = mailbox.send(Note::Committed(batch.into(), result.map_err(Failure::from)));
+            }
+        })?;
+        Ok(LaneStore { pipeline: self.clone(), decoder, host: host.into(), exclusive: None, commits })
+    }
+
+    fn commit(&self, batch: &Batch, exclusive: Option<Transaction>, tables: &mut Tables) -> Result<()> {
+        let mut is_written = false;
+        let write = |db: &mut Db| commit::write(db, self.id, batch, tables).map(|()| is_written = true);
+        let result = match exclusive {
+            Some(transaction) => self.pool.finish(transaction, write),
+            None => self.pool.write_after(&format!("SELECT pg_advisory_xact_lock_shared({LOCKS}, {})", self.id), write),
+        };
+        // We have no deferred constraints, so one that fails the COMMIT itself is the user's.
+        result.map_err(|error| match batch.rows.len().checked_sub(1) {
+            Some(last) if is_written => blame(error, 0, last),
+            _ => error,
+        })
+    }
+}
+
+impl LaneStore {
+    fn read<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
+        Ok(self.pipeline.pool.read(|db| work(db, self.pipeline.id))?)
+    }
+
+    fn write<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
+        Ok(self.pipeline.pool.write(|db| work(db, self.pipeline.id))?)
+    }
+}
+
+type Answer<T> = std::result::Result<T, Failure>;
+
+impl Reader for LaneStore {
+    fn digests(&mut self, index: Index, names: &[Name]) -> Answer<Vec<(Name, Digest)>> {
+        let (table, column) = match index {
+            Index::EventIds => ("onceward_events", "event_id"),
+            Index::BusinessKeys => ("onceward_business_keys", "business_key"),
+        };
+        let query = format!(
+            "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t WHERE t.pipeline = input.pipeline AND t.{column} = input.name"
+        );
+        let rows: Vec<(String, i64)> = self.read(|db, pipeline| {
+            db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)
+        })?;
+        Ok(rows.into_iter().map(|(name, digest)| (Name::stored(&name), digest)).collect())
+    }
+
+    fn keys(&mut self, names: &[Name]) -> Answer<Vec<(Name, Key)>> {
+        let query = format!(
+            "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline = input.pipeline AND k.key = input.name",
+            codec::KEY
+        );
+        self.read(|db, pipeline| {
+            db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?
+                .into_iter()
+                .map(codec::key)
+                .collect()
+        })
+    }
+
+    fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Answer<Vec<Item>> {
+        // The inner query finds where the page ends, so that the outer one is a plain range of the index.
+        let query = format!(
+            "SELECT i.id, '', {} FROM input CROSS JOIN onceward_items i CROSS JOIN onceward_sources s
+             WHERE i.pipeline = input.pipeline AND i.key = input.name AND i.live = 1 AND s.id = i.source
+               AND i.seq >= input.first AND i.seq < COALESCE((
+                   SELECT j.seq FROM onceward_items j
+                   WHERE j.pipeline = input.pipeline AND j.key = input.name AND j.live = 1
+                     AND j.seq >= input.first AND j.seq < input.beyond
+                   ORDER BY j.seq LIMIT 1 OFFSET {most}), input.beyond)",
+            codec::ITEM
+        );
+        self.read(|db, pipeline| {
+            let wanted = wanted.iter().map(|(key, places)| cells![pipeline, key, places.start, places.end]);
+            let rows = db.all_over("pipeline, name, first, beyond", wanted, &query)?;
+            let mut items = rows.into_iter().map(|row| codec::item(row, &self.decoder)).collect::<Result<Vec<_>>>()?;
+            items.sort_by_key(|item| item.seq);
+            Ok(items)
+        })
+    }
+}
+
+impl onceward_runtime::Store for LaneStore {
+    fn claim(&mut self, partitions: &[Partition]) -> Answer<Vec<Claim>> {
+        if self.pipeline.pool.is_postgres() {
+            // A host that froze in the middle of a COPY is not idle, so no timeout of the server's ends its locks.
+            let evict = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                         WHERE datname = current_database() AND usename = current_user
+                           AND application_name = current_setting('application_name')
+                           AND wait_event_type = 'Client' AND xact_start < now() - INTERVAL '10 seconds'";
+            self.read(|db, _| db.execute(evict, &[]))?;
+        }
+        let token = fresh_token();
+        let rows: Vec<(i64, String, i64, Option<i64>, Option<String>, Option<String>)> = self.write(|db, pipeline| {
+            db.all_over(
+                "pipeline, topic, kafka_partition, token, owner",
+                partitions.iter().map(|partition| cells![pipeline, &*partition.topic, partition.number, token, &*self.host]),
+                "INSERT INTO onceward_sources (pipeline, topic, kafka_partition, token, owner) SELECT * FROM input WHERE true
+                 ON CONFLICT (pipeline, topic, kafka_partition) DO UPDATE SET token = excluded.token, owner = excluded.owner
+                 RETURNING id, topic, kafka_partition, next_offset, origin, stopped",
+            )
+        })?;
+        let claims = rows.into_iter().map(|(id, topic, number, next_offset, origin, stopped)| {
+            let (origin, stopped) = (codec::parse(origin)?, codec::parse(stopped)?);
+            Ok(Claim { source: codec::source(id, topic, number), token, next_offset, origin, stopped })
+        });
+        let mut claims = claims.collect::<Result<Vec<_>>>()?;
+        claims.sort_by_key(|claim| partitions.iter().position(|partition| *partition == claim.source.partition));
+        Ok(claims)
+    }
+
+    fn adopt(&mut self, claims: &[Claim]) -> Answer<()> {
+        if claims.is_empty() {
+            return Ok(());
+        }
+        self.write(|db, _| {
+            let adopted = db.execute_over(
+                "id, token, next_offset, origin",
+                claims.iter().map(|claim| {
+                    cells![claim.source.id, claim.token, claim.next_offset, claim.origin.as_ref().map(codec::json)]
+                }),
+                "UPDATE onceward_sources AS s SET next_offset = input.next_offset, origin = input.origin
+                 FROM input WHERE s.id = input.id AND s.token = input.token",
+            )?;
+            commit::unfenced(adopted, claims.len())
+        })
+    }
+
+    fn set_stopped(&mut self, claim: &Claim, why: Option<&Stop>) -> Answer<()> {
+        let update = "UPDATE onceward_sources SET stopped = $1 WHERE id = $2 AND token = $3";
+        self.write(|db, _| {
+            commit::unfenced(db.execute(update, &cells![why.map(codec::json), claim.source.id, claim.token])?, 1)
+        })
+    }
+
+    fn log(&mut self, action: &str, reason: &str) -> Answer<()> {
+        let actor = Actor::host(&self.host, reason);
+        self.write(|db, _| self.pipeline.log(db, &actor, action, serde_json::Value::Null))
+    }
+
+    fn agenda(&mut self, sources: &[SourceId]) -> Answer<Agenda> {
+        let limits = &self.decoder.0.limits;
+        self.read(|db, pipeline| {
+            let rows: Vec<(Option<i64>, Option<i64>, bool)> = db.all_over(
+                "source",
+                sources.iter().map(|source| cells![*source]),
+                "SELECT (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 0),
+                        (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 1),
+                        (SELECT min(id) FROM onceward_commands c WHERE c.source = input.source) IS NOT NULL
+                 FROM input",
+            )?;
+            let (too_many_waiting, outbox_full) = db.one(
+                "SELECT (SELECT 1 FROM onceward_items WHERE pipeline = $1 AND waits_for IS NOT NULL
+                           AND waits_for IN ('retry', 'calling') LIMIT 1 OFFSET $2) IS NOT NULL,
+                        (SELECT 1 FROM onceward_outbox WHERE pipeline = $1 AND stream = 'emits' AND refused IS NULL
+                         LIMIT 1 OFFSET $3) IS NOT NULL",
+                &cells![pipeline, limits.waiting - 1, limits.outbox - 1],
+            )?;
+            let hints = [rows.iter().filter_map(|row| row.0).min(), rows.iter().filter_map(|row| row.1).min()];
+            Ok(Agenda { hints, has_commands: rows.iter().any(|row| row.2), too_many_waiting, outbox_full })
+        })
+    }
+
+    fn hints(&mut self, sources: &[SourceId], clocks: Clocks) -> Answer<Vec<(i64, Hint)>> {
+        // In a fresh order each time, so that a partition with very many cannot keep the others waiting.
+        let mut wanted: Vec<_> = sources.iter().flat_map(|source| Clock::ALL.map(|clock| (*source, clock))).collect();
+        fastrand::shuffle(&mut wanted);
+        self.read(|db, _| {
+            let rows: Vec<(i64, i64, i64, i64, String)> = db.all_over(
+                "source, clock, now",
+                wanted.iter().map(|(source, clock)| cells![*source, *clock as i64, clocks.read(*clock)]),
+                "SELECT h.id, h.source, h.clock, h.due, h.keys FROM input CROSS JOIN onceward_hints h
+                 WHERE h.source = input.source AND h.clock = input.clock AND h.due <= input.now LIMIT 96",
+            )?;
+            let hints = rows.into_iter().map(|(id, source, clock, due, keys)| {
+                Ok((id, Hint { source, clock: Clock::ALL[clock as usize], due, keys: serde_json::from_str(&keys)? }))
+            });
+            hints.collect()
+        })
+    }
+
+    fn commands(&mut self, sources: &[SourceId]) -> Answer<Vec<Command>> {
+        // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
+        let ours = among("source", sources);
+        let query = format!(
+            "SELECT c.id, c.action, {} FROM (SELECT * FROM onceward_commands WHERE {ours} ORDER BY id LIMIT 1024) c
+             CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id = c.item AND s.id = i.source ORDER BY c.id",
+            codec::ITEM
+        );
+        self.read(|db, _| {
+            let rows: Vec<codec::ItemRow> = db.all(&query, &[])?;
+            let commands = rows.into_iter().map(|row| {
+                let action = row
+                    .1
+                    .parse()
+                    .map_err(|_| Error::Unfit(format!("the store has an unknown command, {:?}", row.1)))?;
+                Ok(Command { id: row.0, action, item: codec::item(row, &self.decoder)? })
+            });
+            commands.collect()
+        })
+    }
+
+    fn progress(&mut self) -> Answer<Vec<(Partition, i64)>> {
+        let partitions = self.read(|db, _| self.pipeline.read_partitions(db))?;
+        Ok(partitions.into_iter().filter_map(|stored| Some((stored.partition, stored.next_offset?))).collect())
+    }
+
+    fn set_exclusive(&mut self, exclusive: bool) -> Answer<()> {
+        let pool = &self.pipeline.pool;
+        match self.exclusive.take() {
+            Some(held) if exclusive => self.exclusive = Some(held),
+            Some(held) => pool.finish(held, |_| Ok(()))?,
+            // An SQLite store has one host, so there is nobody to exclude.
+            None if exclusive && pool.is_postgres() => {
+                self.exclusive =
+                    Some(pool.begin(&format!("SELECT pg_advisory_xact_lock({LOCKS}, {})", self.pipeline.id))?);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, batch: Batch) {
+        self.commits.send((batch, self.exclusive.take())).expect("the thread that commits outlives the lane");
+    }
+}
