@@ -47,6 +47,7 @@ impl Guest {
     }
 
     fn fresh(&self) -> Result<Instance, Unfit> {
+        tracing::debug!(pipeline = self.policy.pipeline, "making a fresh instance of the plugin");
         let mut instance = Instance::new(&self.compiled, self.policy.clone(), &self.plugin.version)?;
         instance.init(&self.settings)?;
         Ok(instance)

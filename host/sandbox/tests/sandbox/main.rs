@@ -1,0 +1,10 @@
+//! Real components, driven through the real engine.
+
+mod building;
+mod component;
+mod limits;
+mod logs;
+mod rig;
+mod traps;
+mod unfit;
+mod wasi;
