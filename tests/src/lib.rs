@@ -1,13 +1,48 @@
 //! The harness of the tests and the benchmark: the real binary and real servers, each private to its test.
 //!
 //! Whatever goes wrong in here panics with the reason, so that a test reads as its scenario and nothing else.
+//!
+//! ```no_run
+//! use onceward_tests::*;
+//!
+//! let (broker, store) = (Broker::start(), Store::postgres());
+//! let (name, topic) = (unique("counts"), broker.topic("events", 4));
+//! let probe = plugin("tests/plugins/probe", &[]);
+//! let host = Host::start(&Config::new(&broker, &store).pipeline(&name, &[&topic], &probe, ""));
+//!
+//! let event = Event::new("Count", "k-1", json!({"n": 5}));
+//! broker.produce(&topic, [&event, &event]);
+//! host.kill();
+//! host.restart();
+//!
+//! store.wait_consumed(&name, &broker, &topic);
+//! assert_eq!(store.state(&name, "k-1").unwrap()["sum"], 5);
+//! ```
 
+mod binary;
+mod broker;
+mod config;
+mod host;
+mod orders;
 mod postgres;
 mod process;
+mod proxy;
+mod record;
 mod sql;
+mod store;
 mod tls;
 mod wait;
 
+pub use binary::{Ran, onceward, plugin, repository, run};
+pub use broker::{Broker, unique};
+pub use config::Config;
+pub use host::{Host, Reply, TOKEN};
+pub use orders::{OrderMix, Orders};
 pub use postgres::{Postgres, PostgresOptions};
 pub use process::{Workdir, free_port};
-pub use wait::{wait_for, wait_until};
+pub use proxy::{Action, Direction, Proxy};
+pub use record::{Event, Received, Record};
+pub use serde_json::{Value, json};
+pub use sql::Connection;
+pub use store::Store;
+pub use wait::{PATIENCE, wait_for, wait_until};

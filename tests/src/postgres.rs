@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 use std::{env, thread};
 
 use parking_lot::Mutex;
 use rustix::process::{Signal, geteuid};
 
-use crate::{Workdir, free_port, sql, tls, wait_until};
+use crate::{PATIENCE, Workdir, free_port, sql, tls, wait_until};
 
 #[derive(Default)]
 pub struct PostgresOptions {
@@ -67,6 +66,12 @@ impl Postgres {
         self.url(&name)
     }
 
+    /// Drops the database at `url`, and ends its connections.
+    pub fn drop_database(&self, url: &str) {
+        let name = url.strip_prefix(&self.url("")).expect("a URL that `database` gave");
+        self.execute(&format!("DROP DATABASE {name} WITH (FORCE)"));
+    }
+
     /// Runs a statement that concerns the whole server, such as `CHECKPOINT`.
     pub fn execute(&self, statement: &str) {
         sql::query(&self.url("postgres"), statement).unwrap_or_else(|error| panic!("{statement}: {error}"));
@@ -89,7 +94,7 @@ impl Postgres {
             command.args(["-c", &format!("{name}={value}")]);
         }
         workdir.spawn(&mut command);
-        wait_until("PostgreSQL to accept connections", Duration::from_secs(120), || {
+        wait_until("PostgreSQL to accept connections", PATIENCE, || {
             workdir.assert_running();
             sql::query(&self.url("postgres"), "SELECT 1").is_ok()
         });

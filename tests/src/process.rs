@@ -72,6 +72,22 @@ impl Workdir {
         self.child.as_ref().expect("nothing was started").id()
     }
 
+    /// The process's resident memory, in bytes. Linux only.
+    pub fn rss(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    /// The most resident memory that the process has had, in bytes. Linux only.
+    pub fn peak_rss(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("read the process's status");
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        kib.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("the process has ended") * 1024
+    }
+
     /// How the process ended, or `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.as_mut()?.try_wait().expect("ask after the process")?;

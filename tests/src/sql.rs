@@ -1,37 +1,56 @@
 //! Blocking SQL on either store, with rows as JSON.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use sqlx::postgres::{PgConnection, PgRow};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteRow};
-use sqlx::{AssertSqlSafe, Column, Connection, Row, TypeInfo, ValueRef, raw_sql};
-use tokio::runtime::{Builder, Runtime};
+use sqlx::{AssertSqlSafe, Column, Connection as _, Row, TypeInfo, ValueRef, raw_sql};
 
-/// Runs `future` to its end on another thread, so that async tests may call this too.
-pub(crate) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> T {
-    static RUNTIME: LazyLock<Runtime> =
-        LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("start tokio"));
-    let ended = std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(future)).join());
-    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+use crate::wait::block_on;
+
+/// One connection, for holding a transaction open or for polling cheaply.
+pub struct Connection(Driver);
+
+enum Driver {
+    Postgres(PgConnection),
+    Sqlite(SqliteConnection),
+}
+
+impl Connection {
+    pub fn open(url: &str) -> sqlx::Result<Self> {
+        Ok(Self(if url.starts_with("sqlite:") {
+            let options = url.parse::<SqliteConnectOptions>()?.create_if_missing(true);
+            Driver::Sqlite(block_on(SqliteConnection::connect_with(&options.busy_timeout(Duration::from_secs(30))))?)
+        } else {
+            Driver::Postgres(block_on(PgConnection::connect(url))?)
+        }))
+    }
+
+    /// Runs one statement or several, and gives each row as an object.
+    ///
+    /// Both stores give the same values: a boolean is 0 or 1, and bytes are a string if they are UTF-8, else an array.
+    pub fn query(&mut self, sql: &str) -> sqlx::Result<Vec<Value>> {
+        let sql = raw_sql(AssertSqlSafe(sql));
+        match &mut self.0 {
+            Driver::Postgres(connection) => objects(&block_on(sql.fetch_all(connection))?, postgres_value),
+            Driver::Sqlite(connection) => objects(&block_on(sql.fetch_all(connection))?, sqlite_value),
+        }
+    }
+
+    fn close(self) -> sqlx::Result<()> {
+        match self.0 {
+            Driver::Postgres(connection) => block_on(connection.close()),
+            Driver::Sqlite(connection) => block_on(connection.close()),
+        }
+    }
 }
 
 /// Runs `sql` on a connection of its own, which no crash or restart before it can have spoilt.
 pub(crate) fn query(url: &str, sql: &str) -> sqlx::Result<Vec<Value>> {
-    let sql = raw_sql(AssertSqlSafe(sql));
-    block_on(async {
-        if url.starts_with("sqlite:") {
-            let options = url.parse::<SqliteConnectOptions>()?.create_if_missing(true);
-            let mut connection = SqliteConnection::connect_with(&options.busy_timeout(Duration::from_secs(30))).await?;
-            let rows = sql.fetch_all(&mut connection).await.and_then(|rows| objects(&rows, sqlite_value));
-            connection.close().await.and(rows)
-        } else {
-            let mut connection = PgConnection::connect(url).await?;
-            let rows = objects(&sql.fetch_all(&mut connection).await?, postgres_value);
-            connection.close().await.and(rows)
-        }
-    })
+    let mut connection = Connection::open(url)?;
+    let rows = connection.query(sql);
+    connection.close().and(rows)
 }
 
 fn objects<R: Row>(rows: &[R], value: fn(&R, usize) -> sqlx::Result<Value>) -> sqlx::Result<Vec<Value>> {

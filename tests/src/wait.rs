@@ -1,7 +1,22 @@
-//! Waiting on conditions.
+//! Waiting on conditions and on futures.
 
-use std::thread::sleep;
+use std::sync::LazyLock;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
+
+use tokio::runtime::{Builder, Runtime};
+
+/// A timeout that only a fault reaches, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("start tokio"));
+
+/// Runs `future` to its end on another thread, so that async tests may use the harness too.
+pub(crate) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> T {
+    let ended = thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(future)).join());
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
 
 /// Polls until `condition` holds, and panics after `timeout`. `what` completes "waited for …".
 #[track_caller]
