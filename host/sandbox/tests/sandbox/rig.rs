@@ -10,8 +10,8 @@ use std::{
 };
 
 use onceward_engine::{
-    Answer, Attempt, Call, Capability, Clocks, Decoder, Digest, Engine, Failure, Fault, Index, Input, Item, Key,
-    Limits, Message, Name, Outgoing, Partition, Policy, Position, Question, Reader, Source, Time,
+    Attempt, Call, Capability, Clocks, Decoder, Digest, Engine, Failure, Fault, Index, Input, Item, Key, Limits,
+    Message, Name, Outgoing, Partition, Policy, Position, Reader, Source, Time,
 };
 use onceward_sandbox::{Compiled, Guest, Sandbox};
 use serde_json::{Value, json};
@@ -129,12 +129,8 @@ impl Reader for Empty {
         Ok(Vec::new())
     }
 
-    fn pages(&mut self, _: &[(Name, Range<i64>)]) -> Result<Vec<Item>, Failure> {
+    fn pages(&mut self, _: &[(Name, Range<i64>)], _: usize) -> Result<Vec<Item>, Failure> {
         Ok(Vec::new())
-    }
-
-    fn answers(&mut self, questions: &[Question]) -> Result<Vec<Answer>, Failure> {
-        Ok(questions.iter().map(|_| Answer::Listed(false)).collect())
     }
 }
 
