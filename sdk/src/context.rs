@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Duration, Event, Host, Reply, Request, Result, State, Table, Timestamp, Value, json, retry};
+use crate::{Duration, Event, Host, Reply, Request, Result, State, Timestamp, Value, json, retry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -128,11 +128,6 @@ impl Context<'_> {
     ) -> Result<Vec<R>> {
         let rows = self.host.lookup(name, arguments.into_iter().collect(), max_age)?;
         json::parse(rows.as_bytes()).or_else(|error| retry(format!("the rows of lookup {name:?}: {error}")))
-    }
-
-    /// One of the user's SQL tables, to write in the event's transaction.
-    pub fn table<'a>(&'a mut self, name: &'a str) -> Table<'a> {
-        Table { host: self.host, name }
     }
 }
 

@@ -58,7 +58,7 @@ pub use serde;
 pub use serde_json::{self, json};
 pub use service::{Method, Reply, Request, Unavailable};
 pub use settings::{Capability, Init, NoSettings, Settings};
-pub use sql::{Is, Row, Rows, Table, Value};
+pub use sql::{Is, Row, Rows, Value};
 pub use state::State;
 pub use stop::{Result, Stop, not_yet, reject, reject_because, retry, skip};
 pub use time::{Duration, Timestamp};
@@ -75,8 +75,8 @@ pub mod prelude {
     #[cfg(not(target_arch = "wasm32"))]
     pub use crate::testing::{Outcome, TestKey};
     pub use crate::{
-        Capability, Context, Data, Duration, Event, Init, Is, Level, RawEvent, Reply, Request, Result, Settings, State,
-        Timestamp, json, not_yet, reject, reject_because, retry, row, skip,
+        Capability, Context, Data, Duration, Event, Init, Is, Level, RawEvent, Reply, Request, Result, Rows, Settings,
+        State, Timestamp, json, not_yet, reject, reject_because, retry, row, skip,
     };
     pub use onceward_sdk_macros::handler;
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Host, Result, Timestamp};
+use crate::{Context, Result, Timestamp};
 
 /// A value in a SQL row or query. The column's type converts it: write decimals as text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,51 +73,41 @@ pub(crate) enum Write {
     Delete { conditions: Vec<Condition>, expect: Option<u32> },
 }
 
-/// One of the user's tables. Writes happen at the commit: one that the database refuses, or that meets another
-/// number of rows than expected, undoes the whole event and makes it a dead letter.
-#[must_use]
-pub struct Table<'a> {
-    pub(crate) host: &'a mut Host,
-    pub(crate) name: &'a str,
+/// The rows of a table that meet some conditions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rows(Vec<Condition>);
+
+impl Rows {
+    /// The rows that have these values.
+    pub fn with(equal: Row) -> Self {
+        Self(equal.into_iter().map(|(column, value)| (column, Is::Equal, value)).collect())
+    }
+
+    pub fn and(mut self, column: impl Into<String>, is: Is, value: impl Into<Value>) -> Self {
+        self.0.push((column.into(), is, value.into()));
+        self
+    }
 }
 
-impl<'a> Table<'a> {
-    pub fn insert(self, row: Row) -> Result {
-        self.host.write(self.name, Write::Insert(row))
+/// Writes to the user's SQL tables. They happen in the event's transaction: one that the database refuses, or that
+/// meets another number of rows than expected, undoes the whole event and makes it a dead letter.
+impl Context<'_> {
+    pub fn insert_row(&mut self, table: &str, row: Row) -> Result {
+        self.host.write(table, Write::Insert(row))
     }
 
     /// The columns of `key` must have a unique index.
-    pub fn upsert(self, key: Row, rest: Row) -> Result {
-        self.host.write(self.name, Write::Upsert { key, rest })
-    }
-
-    /// Picks the rows that have these values, to update or delete.
-    pub fn rows(self, equal: Row) -> Rows<'a> {
-        Rows { table: self, conditions: equal.into_iter().map(|(column, value)| (column, Is::Equal, value)).collect() }
-    }
-}
-
-/// The rows of a table that meet some conditions.
-#[must_use]
-pub struct Rows<'a> {
-    table: Table<'a>,
-    conditions: Vec<Condition>,
-}
-
-impl Rows<'_> {
-    /// Adds a condition.
-    pub fn when(mut self, column: impl Into<String>, is: Is, value: impl Into<Value>) -> Self {
-        self.conditions.push((column.into(), is, value.into()));
-        self
+    pub fn upsert_row(&mut self, table: &str, key: Row, rest: Row) -> Result {
+        self.host.write(table, Write::Upsert { key, rest })
     }
 
     /// Assigns `set` and increments by `add`, in exactly `expect` rows.
-    pub fn update(self, set: Row, add: Row, expect: u32) -> Result {
-        self.table.host.write(self.table.name, Write::Update { set, add, conditions: self.conditions, expect })
+    pub fn update_rows(&mut self, table: &str, rows: Rows, set: Row, add: Row, expect: u32) -> Result {
+        self.host.write(table, Write::Update { set, add, conditions: rows.0, expect })
     }
 
     /// Deletes exactly `expect` rows, or however many there are.
-    pub fn delete(self, expect: Option<u32>) -> Result {
-        self.table.host.write(self.table.name, Write::Delete { conditions: self.conditions, expect })
+    pub fn delete_rows(&mut self, table: &str, rows: Rows, expect: Option<u32>) -> Result {
+        self.host.write(table, Write::Delete { conditions: rows.0, expect })
     }
 }

@@ -197,7 +197,7 @@ fn timers_fire_in_order_each_at_its_time() {
 fn a_write_to_another_key_wakes_its_early_events() {
     let mut shelves = TestKey::new(shelf);
     assert!(shelves.on("b").send(Shelf::Cleared).is_not_yet());
-    assert!(shelves.on("a").send(Shelf::Moved(Move { to_shelf: "a".into() })).is_rejected("own-key"));
+    assert!(shelves.on("a").send(Shelf::Moved(Move { to_shelf: "a".into() })).is_rejected("invalid-effect"));
     assert!(shelves.send(Shelf::Moved(Move { to_shelf: "b".into() })).is_applied());
     assert_eq!(shelves.on("b").waiting(), 0);
 }

@@ -78,7 +78,7 @@ impl Host {
 
     fn check_is_other(&self, key: &str) -> Result {
         if key == self.run.key {
-            return reject_because("own-key", "the key in hand is reached through the handler's `state`");
+            return reject_because("invalid-effect", "the key in hand is reached through the handler's `state`");
         }
         Ok(())
     }

@@ -2,14 +2,16 @@
 //!
 //! The count shows any event that is applied twice or out of order. Every payload takes `n`, which defaults to 0.
 
-use std::hint::black_box;
+use std::{collections::BTreeMap, hint::black_box};
 
-use onceward_sdk::prelude::*;
+use onceward_sdk::{Method, Value, prelude::*, serde_json::Value as Json};
 
 #[cfg(test)]
 mod tests;
 
 const CHAIN_MODULUS: i128 = 1_000_000_007;
+
+type Cells = BTreeMap<String, Value>;
 
 #[derive(Event)]
 #[cfg_attr(feature = "v2", event(schema_versions = [1, 2]))]
@@ -39,6 +41,32 @@ enum Probe {
     Deposit { #[serde(default)] n: i64, amount: i64 },
     /// Only the paying key counts.
     Transfer { #[serde(default)] n: i64, to: String, amount: i64 },
+    /// Sets the state's `reply`, with the body as text. The method defaults to POST. A `body` that is a string is sent
+    /// as it is, and any other as JSON.
+    Call {
+        #[serde(default)] n: i64,
+        service: String,
+        #[serde(default)] path: String,
+        label: Option<String>,
+        method: Option<String>,
+        body: Option<Json>,
+    },
+    /// Sets the state's `listed`.
+    Listed { #[serde(default)] n: i64, list: String, value: String },
+    /// Sets the state's `rows`.
+    Lookup { #[serde(default)] n: i64, name: String, #[serde(default)] arguments: Vec<Value>, max_age_ms: Option<u64> },
+    Insert { #[serde(default)] n: i64, table: String, row: Cells },
+    Upsert { #[serde(default)] n: i64, table: String, key: Cells, #[serde(default)] rest: Cells },
+    Update {
+        #[serde(default)] n: i64,
+        table: String,
+        #[serde(default)] set: Cells,
+        #[serde(default)] add: Cells,
+        #[serde(default)] equal: Cells,
+        #[serde(default)] at_least: Cells,
+        expect: u32,
+    },
+    Delete { #[serde(default)] n: i64, table: String, #[serde(default)] equal: Cells, expect: Option<u32> },
     /// Adds to `fired`, and does not count.
     #[event(timer)]
     Timer(String),
@@ -59,6 +87,12 @@ struct Tally {
     balance: i64,
     #[serde(skip_serializing_if = "String::is_empty")]
     padding: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<Vec<Json>>,
 }
 
 #[derive(Settings, Default)]
@@ -163,8 +197,43 @@ fn probe(cx: &mut Context, event: Probe, state: &mut Option<Tally>, settings: &S
             cx.put(&to, &payee)?;
             n
         }
+        Probe::Call { n, service, path, label, method, body } => {
+            tally.reply = Some(match cx.call(&service, Request { label, ..request(method, path, body)? })? {
+                Reply::Response { status, body } => json!({ "status": status, "body": String::from_utf8_lossy(&body) }),
+                Reply::Unavailable(reason) => json!({ "unavailable": reason }),
+            });
+            n
+        }
+        Probe::Listed { n, list, value } => {
+            tally.listed = Some(cx.listed(&list, &value)?);
+            n
+        }
+        Probe::Lookup { n, name, arguments, max_age_ms } => {
+            tally.rows = Some(cx.lookup(&name, arguments, max_age_ms.map(Duration::millis))?);
+            n
+        }
+        Probe::Insert { n, table, row } => {
+            cx.insert_row(&table, Vec::from_iter(row))?;
+            n
+        }
+        Probe::Upsert { n, table, key, rest } => {
+            cx.upsert_row(&table, Vec::from_iter(key), Vec::from_iter(rest))?;
+            n
+        }
+        Probe::Update { n, table, set, add, equal, at_least, expect } => {
+            let mut rows = Rows::with(Vec::from_iter(equal));
+            for (column, value) in at_least {
+                rows = rows.and(column, Is::AtLeast, value);
+            }
+            cx.update_rows(&table, rows, Vec::from_iter(set), Vec::from_iter(add), expect)?;
+            n
+        }
+        Probe::Delete { n, table, equal, expect } => {
+            cx.delete_rows(&table, Rows::with(Vec::from_iter(equal)), expect)?;
+            n
+        }
         #[cfg(feature = "fallback")]
-        Probe::Other(event) => event.json::<onceward_sdk::serde_json::Value>()?["n"].as_i64().unwrap_or(0),
+        Probe::Other(event) => event.json::<Json>()?["n"].as_i64().unwrap_or(0),
     };
     count(cx, tally, settings, n)
 }
@@ -177,6 +246,23 @@ fn count(cx: &mut Context, tally: &mut Tally, settings: &Settings, n: i64) -> Re
     match &settings.emit_topic {
         Some(topic) => cx.emit(topic, "Counted", &Counted { n, count: tally.count }),
         None => Ok(()),
+    }
+}
+
+fn request(method: Option<String>, path: String, body: Option<Json>) -> Result<Request> {
+    let method = match method.map(|it| it.to_uppercase()).as_deref() {
+        Some("GET") => Method::Get,
+        Some("POST") | None => Method::Post,
+        Some("PUT") => Method::Put,
+        Some("PATCH") => Method::Patch,
+        Some("DELETE") => Method::Delete,
+        Some(other) => return reject_because("invalid-payload", format!("{other} is not a method")),
+    };
+    let request = Request::new(method, path);
+    match body {
+        None => Ok(request),
+        Some(Json::String(text)) => Ok(Request { body: text.into_bytes(), ..request }),
+        Some(json) => request.json(&json),
     }
 }
 

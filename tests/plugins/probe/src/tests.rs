@@ -31,3 +31,27 @@ fn a_transfer_moves_money_or_nothing() {
     assert!(bank.send_json("Transfer", json!({ "to": "b", "amount": 4 })).is_rejected("overdraft"));
     assert_eq!(["a", "b"].map(|key| bank.on(key).state().unwrap().balance), [3, 7]);
 }
+
+#[test]
+fn answers_land_in_the_state() {
+    let mut key = TestKey::new(probe)
+        .with_service("echo", |request| Reply::Response { status: 201, body: request.body.clone() })
+        .with_list("vips", &["a"])
+        .with_lookup("same", |arguments, _| json!([{ "got": arguments }]));
+    key.send_json("Call", json!({ "service": "echo", "body": { "a": 1 } }));
+    key.send_json("Listed", json!({ "list": "vips", "value": "a" }));
+    key.send_json("Lookup", json!({ "name": "same", "arguments": [null, true, 1, 1.5, "x"] }));
+    let tally = key.state().unwrap();
+    assert_eq!(tally.reply, Some(json!({ "status": 201, "body": r#"{"a":1}"# })));
+    assert_eq!((tally.listed, tally.rows), (Some(true), Some(vec![json!({ "got": [null, true, 1, 1.5, "x"] })])));
+}
+
+#[test]
+fn rows_are_objects_of_columns() {
+    let mut key = TestKey::new(probe).with_table("t", &["id"]);
+    key.send_json("Insert", json!({ "table": "t", "row": { "id": 1, "left": 5 } }));
+    key.send_json("Upsert", json!({ "table": "t", "key": { "id": 2 }, "rest": { "left": 1 } }));
+    key.send_json("Update", json!({ "table": "t", "add": { "left": -3 }, "atLeast": { "left": 3 }, "expect": 1 }));
+    key.send_json("Delete", json!({ "table": "t", "equal": { "id": 2 } }));
+    assert_eq!((key.rows("t"), key.state().unwrap().count), (vec![json!({ "id": 1, "left": 2 })], 4));
+}

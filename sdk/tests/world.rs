@@ -1,0 +1,88 @@
+//! Services, lookups and tables, through their fakes.
+
+use onceward_sdk::{Value, prelude::*};
+
+#[derive(Event)]
+enum Shop {
+    Quote,
+    Profile,
+    Stock { left: i64 },
+    Restock { left: i64 },
+    Sell { count: i64 },
+    Drop,
+}
+
+#[derive(State)]
+struct Seen {
+    price: u32,
+}
+
+fn shop(cx: &mut Context, event: Shop, state: &mut Option<Seen>) -> Result {
+    let sku = row! { "sku" => cx.key() };
+    match event {
+        Shop::Quote => *state = Some(cx.call("prices", Request::post("/quote").json(&cx.key())?)?.json()?),
+        Shop::Profile => *state = cx.lookup("profile", [cx.key().into()], Some(Duration::seconds(5)))?.pop(),
+        Shop::Stock { left } => cx.insert_row("stock", row! { "sku" => cx.key(), "left" => left })?,
+        Shop::Restock { left } => cx.upsert_row("stock", sku, row! { "left" => left })?,
+        Shop::Sell { count } => {
+            cx.insert_row("sales", row! { "count" => count })?;
+            cx.emit("sold", "Sold", &count)?;
+            let enough = Rows::with(sku).and("left", Is::AtLeast, count);
+            cx.update_rows("stock", enough, row! { "sold" => true }, row! { "left" => -count }, 1)?;
+        }
+        Shop::Drop => cx.delete_rows("stock", Rows::with(sku), Some(1))?,
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unusable_reply_is_a_retry_under_the_question_mark() {
+    let response = |status, body: &str| Reply::Response { status, body: body.into() };
+    let mut replies = [response(503, ""), response(404, r#"{"price":1}"#), response(200, "{}")].into_iter();
+    let mut key =
+        TestKey::new(shop).with_service("prices", move |_| replies.next().unwrap_or(Reply::ok(Seen { price: 7 })));
+    assert_eq!(key.send(Shop::Quote), Outcome::Retry("the service gave no usable answer: status 503".into()));
+    for _ in 0..3 {
+        assert_eq!(key.waiting(), 1);
+        key.advance(Duration::seconds(1));
+    }
+    assert_eq!(key.state().unwrap().price, 7);
+    assert_eq!(key.calls("prices")[3].body, br#""key""#);
+}
+
+#[test]
+fn a_lookup_gets_its_arguments_and_gives_typed_rows() {
+    let mut key = TestKey::new(shop).with_lookup("profile", |arguments, max_age| {
+        assert_eq!(max_age, Some(Duration::seconds(5)));
+        if arguments == [Value::from("good")] { json!([{ "price": 3 }]) } else { json!([{ "price": null }]) }
+    });
+    assert!(key.on("good").send(Shop::Profile).is_applied());
+    assert_eq!(key.state().unwrap().price, 3);
+    assert!(key.on("bad").send(Shop::Profile).is_retry());
+}
+
+#[test]
+fn a_refused_row_undoes_the_whole_event() {
+    let mut key = TestKey::new(shop).with_table("stock", &["sku"]).with_table("sales", &[]);
+    assert!(key.send(Shop::Restock { left: 1 }).is_applied());
+    assert!(key.send(Shop::Stock { left: 9 }).is_rejected("row-refused"));
+    assert!(key.send(Shop::Restock { left: 5 }).is_applied());
+    assert!(key.send(Shop::Sell { count: 3 }).is_applied());
+    assert!(key.send(Shop::Sell { count: 3 }).is_rejected("row-refused"));
+    assert_eq!(key.rows("stock"), [json!({ "sku": "key", "left": 2, "sold": true })]);
+    assert_eq!((key.rows("sales").len(), key.emitted("sold").len()), (1, 1));
+    assert!(key.send(Shop::Drop).is_applied());
+    assert!(key.send(Shop::Drop).is_rejected("row-refused"));
+}
+
+#[test]
+#[should_panic(expected = r#"add `.with_service("prices""#)]
+fn a_missing_fake_says_what_to_add() {
+    TestKey::new(shop).send(Shop::Quote);
+}
+
+#[test]
+fn a_handler_without_settings_refuses_any() {
+    let refusal = TestKey::new(shop).with_settings(json!({ "speed": 1 })).init().unwrap_err();
+    assert!(refusal.contains("unknown field `speed`"), "{refusal}");
+}
