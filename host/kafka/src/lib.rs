@@ -1,0 +1,27 @@
+//! Kafka for Onceward: a pipeline's feed, its publisher, and a broker inside the process for demos and tests.
+//!
+//! Everything starts from a [`Cluster`]. Errors are sentences for an operator, and never hold a secret.
+
+mod clerk;
+mod client;
+mod cluster;
+mod embedded;
+mod feed;
+mod fetcher;
+mod inspector;
+mod member;
+#[allow(unsafe_code)]
+mod native;
+mod producer;
+mod properties;
+mod publisher;
+mod queue;
+mod threads;
+mod trouble;
+
+pub use cluster::Cluster;
+pub use embedded::EmbeddedBroker;
+pub use feed::{KafkaFeed, Subscription};
+pub use inspector::Inspector;
+pub use properties::BadProperty;
+pub use publisher::{KafkaPublisher, Transactional};

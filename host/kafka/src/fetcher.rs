@@ -1,0 +1,224 @@
+//! Reads the partitions that the lane names, from the offsets that it names, and decodes them into the queue.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::{Bytes, BytesMut};
+use onceward_engine::{Content, Decoder, Fault, Input, Message, Partition, Source};
+use onceward_runtime::{Interruption, Note};
+use rdkafka::{Offset, consumer::Consumer as _, error::RDKafkaErrorCode as Code};
+
+use crate::{
+    client::{Client, IDLE, list},
+    native::{Consumer, Error, Event, Fetched},
+    queue::{Chunk, Order, Queue},
+    trouble::{Cause, Trouble},
+};
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub struct Fetcher {
+    client: Arc<Client<Consumer>>,
+    decoder: Decoder,
+    queue: Arc<Queue>,
+    trouble: Arc<Trouble>,
+    chunk: Chunk,
+    /// Sorted by partition.
+    cursors: Vec<Cursor>,
+    /// Messages come in runs, so the cursor of the last is most likely that of the next.
+    last: usize,
+    /// Why partitions have failed in a way that may pass, by their cursor's index.
+    failing: BTreeMap<usize, String>,
+    /// Those of them that wait to be fetched again, and until when.
+    resting: BTreeSet<usize>,
+    retry_at: Option<Instant>,
+}
+
+struct Cursor {
+    source: Arc<Source>,
+    /// Everything below this has been put in a chunk.
+    next: i64,
+    is_fetching: bool,
+}
+
+impl Fetcher {
+    pub fn new(client: Arc<Client<Consumer>>, decoder: Decoder, queue: Arc<Queue>, trouble: Arc<Trouble>) -> Self {
+        Self {
+            client,
+            decoder,
+            queue,
+            trouble,
+            chunk: Chunk::default(),
+            cursors: Vec::new(),
+            last: 0,
+            failing: BTreeMap::new(),
+            resting: BTreeSet::new(),
+            retry_at: None,
+        }
+    }
+
+    pub fn run(&mut self) -> Result<(), String> {
+        loop {
+            let note = self.fill()?;
+            match self.queue.hand_over(&mut self.chunk, note) {
+                Some(Order::Read(starts)) => self.read(starts)?,
+                Some(Order::Stop) => return Ok(()),
+                None => {}
+            }
+            if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
+                let resting = mem::take(&mut self.resting);
+                self.start(resting)?;
+            }
+        }
+    }
+
+    /// Waits for one event, and then adds only what is already there.
+    fn fill(&mut self) -> Result<Option<Note>, String> {
+        let client = self.client.clone();
+        let mut timeout = self.retry_at.map_or(IDLE, |at| at.duration_since(Instant::now()));
+        // A poll that finds nothing uses up a wake-up, so it is always followed by a look at the orders.
+        while let Some(event) = client.next(mem::take(&mut timeout)) {
+            match event {
+                Event::Fetched(fetched) => self.fetched(&fetched),
+                Event::Error(error) => {
+                    if let Some(note) = self.failed(error)? {
+                        return Ok(Some(note));
+                    }
+                }
+                _ => {}
+            }
+            if self.chunk.is_full() {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(&mut self, starts: Vec<(Arc<Source>, i64)>) -> Result<(), String> {
+        // Once this has returned, librdkafka drops what it had fetched before.
+        self.client.safe().unassign().map_err(|error| self.client.explain("stop fetching", error))?;
+        self.cursors = starts.into_iter().map(|(source, next)| Cursor { source, next, is_fetching: false }).collect();
+        self.cursors.sort_by(|a, b| a.source.partition.cmp(&b.source.partition));
+        self.resting.clear();
+        self.failing.clear();
+        self.tell_trouble();
+        self.start(0..self.cursors.len())
+    }
+
+    fn start(&mut self, indexes: impl IntoIterator<Item = usize> + Clone) -> Result<(), String> {
+        indexes.clone().into_iter().for_each(|index| self.cursors[index].is_fetching = true);
+        let cursors = indexes.into_iter().map(|index| &self.cursors[index]);
+        let starts = list(cursors.map(|cursor| (&cursor.source.partition, Offset::Offset(cursor.next))));
+        self.client.safe().incremental_assign(&starts).map_err(|error| self.client.explain("start fetching", error))
+    }
+
+    fn stop(&mut self, index: usize) -> Result<(), String> {
+        let cursor = &mut self.cursors[index];
+        cursor.is_fetching = false;
+        let stopped = self.client.safe().incremental_unassign(&list([(&cursor.source.partition, Offset::Invalid)]));
+        stopped.map_err(|error| self.client.explain("stop fetching", error))
+    }
+
+    fn find(&self, partition: &Partition) -> Option<usize> {
+        let index = self.cursors.binary_search_by(|cursor| cursor.source.partition.cmp(partition)).ok()?;
+        self.cursors[index].is_fetching.then_some(index)
+    }
+
+    fn fetched(&mut self, fetched: &Fetched) {
+        let is_last = |cursor: &Cursor| cursor.is_fetching && fetched.is_from(&cursor.source.partition);
+        if !self.cursors.get(self.last).is_some_and(is_last) {
+            let Some(index) = self.find(&fetched.partition()) else { return };
+            self.last = index;
+        }
+        self.recovered(self.last);
+        let cursor = &mut self.cursors[self.last];
+        if fetched.offset() < cursor.next {
+            return;
+        }
+        cursor.next = fetched.offset() + 1;
+
+        let (key, body) = copy(fetched.key(), fetched.body());
+        let (headers, unreadable) = match fetched.headers() {
+            Ok(headers) => (headers, None),
+            Err(code) => (Vec::new(), Some(code)),
+        };
+        let (source, offset, timestamp) = (cursor.source.clone(), fetched.offset(), fetched.timestamp());
+        let message = Message { source, offset, timestamp, key, headers, body };
+        let weight = message.weight();
+        let mut event = self.decoder.decode(message);
+        if let Some(code) = unreadable {
+            let reason = format!("the message's headers are malformed, or more than 100,000: {code}");
+            event.content = Content::Invalid(Fault::new("undecodable", reason));
+        }
+        self.chunk.push(Input::Event(Arc::new(event)), weight);
+    }
+
+    /// An error comes in its place among its partition's messages. librdkafka may go on past it, so we stop there.
+    fn failed(&mut self, error: Error) -> Result<Option<Note>, String> {
+        if error.is_fatal {
+            return Err(self.client.explain("fetch", error.text));
+        }
+        // The member meets the errors of the whole cluster too, and reports them.
+        let Some((partition, offset)) = error.at else { return Ok(None) };
+        let Some(index) = self.find(&partition) else { return Ok(None) };
+        let Cursor { source, next, .. } = &mut self.cursors[index];
+        let (source, stopped_at) = (source.id, *next);
+
+        let cause = match error.code {
+            Code::PartitionEOF => {
+                if offset > *next {
+                    *next = offset;
+                    self.chunk.push(Input::Passed(source, offset), mem::size_of::<Input>());
+                }
+                self.recovered(index);
+                return Ok(None);
+            }
+            // librdkafka does not drop this error when a new read begins. If it is still true, it will come again.
+            Code::AutoOffsetReset if offset >= 0 && offset != stopped_at => {
+                self.stop(index)?;
+                return self.start([index]).map(|()| None);
+            }
+            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => Interruption::OutOfRange,
+            Code::BadMessage
+            | Code::BadCompression
+            | Code::NotImplemented
+            | Code::InvalidMessage
+            | Code::MessageSizeTooLarge
+            | Code::UnsupportedCompressionType => Interruption::Unreadable(error.text),
+            _ => {
+                self.stop(index)?;
+                self.resting.insert(index);
+                self.retry_at.get_or_insert_with(|| Instant::now() + RETRY_AFTER);
+                self.failing.insert(index, self.client.explain(format_args!("read {partition}"), error.text));
+                self.tell_trouble();
+                return Ok(None);
+            }
+        };
+        self.stop(index)?;
+        self.recovered(index);
+        Ok(Some(Note::Interrupted { source, offset: stopped_at, cause }))
+    }
+
+    fn recovered(&mut self, index: usize) {
+        if self.failing.remove(&index).is_some() {
+            self.tell_trouble();
+        }
+    }
+
+    fn tell_trouble(&self) {
+        self.trouble.set(Cause::Fetching, self.failing.values().next().cloned());
+    }
+}
+
+/// One allocation for both. A buffer shared between events would be cheaper, but one parked event would pin it all.
+fn copy(key: Option<&[u8]>, body: Option<&[u8]>) -> (Option<Bytes>, Option<Bytes>) {
+    let parts = [key.unwrap_or_default(), body.unwrap_or_default()];
+    let mut both = BytesMut::with_capacity(parts[0].len() + parts[1].len());
+    parts.iter().for_each(|part| both.extend_from_slice(part));
+    let mut rest = both.freeze();
+    (key.map(|key| rest.split_to(key.len())), body.map(|_| rest))
+}

@@ -1,0 +1,150 @@
+//! One librdkafka producer: it sends a page of messages, and waits for their reports.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    time::Instant,
+};
+
+use onceward_engine::Outgoing;
+use rdkafka::{
+    ClientConfig,
+    error::RDKafkaErrorCode as Code,
+    producer::{Producer as _, PurgeConfig},
+};
+
+use crate::{
+    Cluster,
+    client::{Client, IDLE},
+    native::{self, Event},
+    threads::Threads,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Report {
+    Sent,
+    /// This message will never be taken.
+    Refused(Code),
+    /// The broker refused its batch, which may be another message's fault.
+    Suspect(Code),
+    Failed(Code),
+}
+
+type Delivered = Vec<(usize, Result<(), Code>)>;
+
+pub struct Producer {
+    pub client: Arc<Client<native::Producer>>,
+    delivered: mpsc::Receiver<Delivered>,
+    stop: Arc<AtomicBool>,
+    is_overdue: bool,
+    // Declared last, so that the field above has let go of the client before this closes it.
+    _threads: Threads,
+}
+
+impl Producer {
+    pub fn new(cluster: &Cluster, config: &ClientConfig) -> Result<Self, String> {
+        let client = Arc::new(Client::new(cluster, config)?);
+        let (reports, delivered) = mpsc::channel();
+        let (stop, threads) = (Arc::<AtomicBool>::default(), Threads::new(client.clone()));
+        // A flush is what cuts the linger short, and it needs another thread to take the reports.
+        let poller = Poller { client: client.clone(), reports, stop: stop.clone() };
+        threads.spawn("kafka-producer", poller, Poller::run, |reason| tracing::error!("{reason}"))?;
+        Ok(Self { client, delivered, stop, is_overdue: false, _threads: threads })
+    }
+
+    /// A producer that has missed a deadline still holds those messages, and would send them among later ones.
+    pub fn is_usable(&self) -> bool {
+        !self.is_overdue && self.client.safe().client().fatal_error().is_none()
+    }
+
+    pub fn send(&mut self, messages: &[&Outgoing], deadline: Instant) -> Vec<Report> {
+        let mut reports = vec![Report::Failed(Code::MessageTimedOut); messages.len()];
+        if self.is_overdue || deadline <= Instant::now() {
+            return reports;
+        }
+        // Once one message of a topic cannot be queued, a later one must not slip past it.
+        let mut failed_topics = HashMap::new();
+        for (index, message) in messages.iter().enumerate() {
+            if let Some(&code) = failed_topics.get(&message.topic) {
+                reports[index] = Report::Failed(code);
+                continue;
+            }
+            match self.client.produce(message, index) {
+                Ok(()) => {}
+                Err(code) if is_refusal(code) => reports[index] = Report::Refused(code),
+                Err(code) => {
+                    reports[index] = Report::Failed(code);
+                    failed_topics.insert(&message.topic, code);
+                }
+            }
+        }
+        self.is_overdue = !self.client.flush(deadline.duration_since(Instant::now()));
+        for (index, result) in self.delivered.try_iter().flatten() {
+            reports[index] = match result {
+                Ok(()) => Report::Sent,
+                Err(code) if !is_refusal(code) => Report::Failed(code),
+                Err(code) if messages.len() == 1 => Report::Refused(code),
+                Err(code) => Report::Suspect(code),
+            };
+        }
+        if self.is_overdue {
+            self.client.safe().purge(PurgeConfig::default().queue().inflight().non_blocking());
+        }
+        reports
+    }
+
+    pub fn explain(&self, message: &Outgoing, code: Code) -> String {
+        let action = format_args!("write to topic {}", message.topic);
+        match code {
+            Code::UnknownTopic | Code::UnknownTopicOrPartition => self.client.explain(action, "it does not exist"),
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => self.client.explain(
+                action,
+                "the message is too large for the topic's `max.message.bytes`, or for our `message.max.bytes`",
+            ),
+            code => match self.client.safe().client().fatal_error() {
+                Some((_, fatal)) => self.client.explain(action, fatal),
+                None => self.client.explain(action, code),
+            },
+        }
+    }
+}
+
+impl Drop for Producer {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Release);
+        self.client.wake();
+    }
+}
+
+fn is_refusal(code: Code) -> bool {
+    matches!(
+        code,
+        Code::MessageSizeTooLarge
+            | Code::MessageBatchTooLarge
+            | Code::InvalidRecord
+            | Code::InvalidTopic
+            | Code::InvalidArgument
+    )
+}
+
+struct Poller {
+    client: Arc<Client<native::Producer>>,
+    reports: mpsc::Sender<Delivered>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Poller {
+    fn run(&mut self) -> Result<(), String> {
+        while !self.stop.load(Ordering::Acquire) {
+            // The reports are passed on before they are dropped, which is what ends a flush.
+            if let Some(Event::Delivered(reports)) = self.client.next(IDLE) {
+                _ = self.reports.send(reports.read());
+            }
+        }
+        Ok(())
+    }
+}

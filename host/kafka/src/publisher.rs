@@ -1,0 +1,157 @@
+//! Sends a pipeline's outbox, plainly or in Kafka transactions.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use onceward_engine::{Outgoing, Partition};
+use onceward_runtime::{Aborted, Delivery, Publisher};
+use rdkafka::{
+    Offset,
+    consumer::{Consumer as _, ConsumerGroupMetadata},
+    error::KafkaError,
+    producer::Producer as _,
+};
+
+use crate::{
+    Cluster,
+    client::{DEADLINE, list},
+    producer::{Producer, Report},
+    properties::Role,
+};
+
+#[derive(Clone, Debug)]
+pub struct Transactional {
+    /// The `transactional.id`, and the name of the group that keeps the number of the last send.
+    pub id: String,
+    /// The number is kept as that group's offset in this partition, which must exist.
+    pub marker: Partition,
+}
+
+pub struct KafkaPublisher {
+    cluster: Cluster,
+    plain: Option<Producer>,
+    transactional: Option<Transactional>,
+    /// From `take_over` until the next error.
+    session: Option<Session>,
+    /// The broker refused a batch in the last transaction, so the next sends each message alone, to learn which.
+    one_by_one: bool,
+}
+
+struct Session {
+    producer: Producer,
+    group: ConsumerGroupMetadata,
+    marker: Partition,
+}
+
+impl KafkaPublisher {
+    pub(crate) fn new(cluster: Cluster, transactional: Option<Transactional>) -> Self {
+        Self { cluster, plain: None, transactional, session: None, one_by_one: false }
+    }
+}
+
+impl Publisher for KafkaPublisher {
+    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+        if messages.is_empty() {
+            return Vec::new();
+        }
+        let kept = self.plain.take().filter(Producer::is_usable);
+        let producer = match kept.map_or_else(|| Producer::new(&self.cluster, &self.cluster.config(Role::Producer)), Ok)
+        {
+            Ok(producer) => self.plain.insert(producer),
+            Err(reason) => return vec![Delivery::Failed(reason); messages.len()],
+        };
+        let deadline = Instant::now() + DEADLINE;
+        let reports = producer.send(messages, deadline);
+
+        // A broker refuses a whole batch for one message, so each of them is tried again alone. So are the later
+        // messages of their keys, which must come last.
+        let mut resent = HashSet::new();
+        let mut failed = HashMap::new();
+        let settle = |(&message, mut report): (&&Outgoing, Report)| {
+            let key = (message.topic.clone(), message.key.clone());
+            if let Some(reason) = failed.get(&key) {
+                return Delivery::Failed(String::clone(reason));
+            }
+            if matches!(report, Report::Suspect(_)) || (report == Report::Sent && resent.contains(&key)) {
+                report = producer.send(&[message], deadline)[0];
+                resent.insert(key.clone());
+            }
+            match report {
+                Report::Sent => Delivery::Sent,
+                Report::Refused(code) => Delivery::Refused(producer.explain(message, code)),
+                Report::Suspect(code) | Report::Failed(code) => {
+                    Delivery::Failed(failed.entry(key).or_insert(producer.explain(message, code)).clone())
+                }
+            }
+        };
+        if reports.iter().all(|report| *report == Report::Sent) {
+            return vec![Delivery::Sent; messages.len()];
+        }
+        messages.iter().zip(reports).map(settle).collect()
+    }
+
+    fn take_over(&mut self) -> Result<Option<i64>, String> {
+        self.session = None;
+        let Transactional { id, marker } = self.transactional.clone().ok_or("this publisher is not transactional")?;
+        let mut inspector = self.cluster.inspector(&id)?;
+        let producer = Producer::new(&self.cluster, self.cluster.config(Role::Producer).set("transactional.id", &id))?;
+        // This ends the last transaction under that id, one way or the other. Only then is its number worth reading.
+        let started = producer.client.safe().init_transactions(DEADLINE);
+        started.map_err(|error| producer.client.explain(format_args!("start transactions as {id}"), error))?;
+        let last_send = inspector.mark(&marker)?.map(|mark| mark.offset);
+        let group = inspector.client().safe().group_metadata().ok_or("the transactional id is empty")?;
+        self.session = Some(Session { producer, group, marker });
+        Ok(last_send)
+    }
+
+    fn publish_atomically(&mut self, messages: &[&Outgoing], send: i64) -> Result<(), Aborted> {
+        let Some(mut session) = self.session.take() else {
+            return Err(Aborted { reason: "the transactional producer has not taken over".into(), refused: None });
+        };
+        let result = session.transact(messages, send, &mut self.one_by_one);
+        match result {
+            Ok(()) => self.session = Some(session),
+            // An open transaction holds up the topics' readers. If this fails, the next `take_over` ends it.
+            Err(_) => _ = session.producer.client.safe().abort_transaction(Duration::from_secs(1)),
+        }
+        result
+    }
+}
+
+impl Session {
+    fn transact(&mut self, messages: &[&Outgoing], send: i64, one_by_one: &mut bool) -> Result<(), Aborted> {
+        let client = self.producer.client.clone();
+        let aborted =
+            |error: KafkaError| Aborted { reason: client.explain("commit a transaction", error), refused: None };
+        if send < 0 {
+            return Err(Aborted { reason: format!("a send's number cannot be negative, as {send} is"), refused: None });
+        }
+        client.safe().begin_transaction().map_err(aborted)?;
+
+        let size = if *one_by_one { 1 } else { messages.len().max(1) };
+        for (round, page) in messages.chunks(size).enumerate() {
+            // One failure fails the messages behind it too, so a refusal is the likeliest cause.
+            let failures = self.producer.send(page, Instant::now() + DEADLINE).into_iter().enumerate();
+            let cause = failures.min_by_key(|(_, report)| match report {
+                Report::Refused(_) => 0,
+                Report::Suspect(_) => 1,
+                Report::Failed(_) => 2,
+                Report::Sent => 3,
+            });
+            if let Some((index, report @ (Report::Refused(code) | Report::Suspect(code) | Report::Failed(code)))) =
+                cause
+            {
+                *one_by_one |= matches!(report, Report::Suspect(_));
+                let refused = matches!(report, Report::Refused(_)).then_some(round * size + index);
+                return Err(Aborted { reason: self.producer.explain(page[index], code), refused });
+            }
+        }
+        *one_by_one = false;
+
+        let number = list([(&self.marker, Offset::Offset(send))]);
+        client.safe().send_offsets_to_transaction(&number, &self.group, DEADLINE).map_err(aborted)?;
+        client.safe().commit_transaction(DEADLINE).map_err(aborted)
+    }
+}

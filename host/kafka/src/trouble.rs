@@ -1,0 +1,38 @@
+//! What keeps a feed from working. Each of its threads knows a part, and the lane is told the most basic.
+
+use onceward_runtime::{Mailbox, Note};
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy)]
+pub enum Cause {
+    /// The brokers cannot be reached, or a topic is missing.
+    Topics,
+    Group,
+    Fetching,
+}
+
+pub struct Trouble {
+    causes: Mutex<[Option<String>; 3]>,
+    mailbox: Mailbox,
+}
+
+impl Trouble {
+    pub fn new(mailbox: Mailbox) -> Self {
+        Self { causes: Mutex::default(), mailbox }
+    }
+
+    pub fn set(&self, cause: Cause, reason: Option<String>) {
+        let first = |causes: &[Option<String>; 3]| causes.iter().flatten().next().cloned();
+        let mut causes = self.causes.lock();
+        let before = first(&causes);
+        causes[cause as usize] = reason;
+        let after = first(&causes);
+        if after != before {
+            _ = self.mailbox.send(Note::GroupTrouble(after));
+        }
+    }
+
+    pub fn has(&self, cause: Cause) -> bool {
+        self.causes.lock()[cause as usize].is_some()
+    }
+}
