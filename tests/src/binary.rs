@@ -1,10 +1,9 @@
 //! The `onceward` binary as a command, and the plugins that it builds.
 
 use std::collections::BTreeSet;
-use std::env;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::{env, fs, process};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -76,10 +75,7 @@ pub fn plugin(folder: &str, features: &[&str]) -> PathBuf {
     let mut built = BUILT.lock();
     if !built.contains(&component) {
         fs::create_dir_all(&components).expect("make a folder for the components");
-        // Cargo writes every variant of a plugin to the same file, so test processes take turns.
-        let turn = File::create(components.join("lock")).expect("open the lock file");
-        turn.lock().expect("take the lock");
-        let fresh = components.join("fresh.wasm");
+        let fresh = components.join(format!("fresh-{}.wasm", process::id()));
         let mut build = onceward();
         build.arg("build").arg(repository().join(folder)).arg("--out").arg(&fresh);
         if !features.is_empty() {

@@ -194,6 +194,7 @@ fn time_of(event: usize) -> SignedDuration {
 #[cfg(test)]
 mod tests {
     use std::collections::{HashMap, HashSet};
+    use std::panic::{AssertUnwindSafe, catch_unwind};
 
     use super::*;
 
@@ -211,5 +212,27 @@ mod tests {
         let (before, after) = orders.events.split_at(2_500);
         let numbers = |events: &[(usize, Step)]| events.iter().map(|event| event.0).collect::<HashSet<_>>();
         assert!((100..=200).contains(&numbers(before).intersection(&numbers(after)).count()));
+    }
+
+    #[test]
+    fn the_check_passes_the_model_and_nothing_else() {
+        let (orders, store) = (Orders::generate(OrderMix { events: 30, ..OrderMix::default() }), Store::sqlite());
+        let states =
+            orders.model().map(|(key, state)| format!("INSERT INTO onceward_states VALUES ('p', '{key}', '{state}');"));
+        let exact = format!(
+            "DROP TABLE IF EXISTS onceward_states; CREATE TABLE onceward_states (pipeline, key, state); {}
+             DROP TABLE IF EXISTS onceward_records; CREATE TABLE onceward_records (pipeline, status); {}",
+            String::from_iter(states),
+            "INSERT INTO onceward_records VALUES ('p', 'applied');".repeat(orders.distinct()),
+        );
+        let passes_after = |damage: &str| {
+            store.query(&format!("{exact} {damage}"));
+            catch_unwind(AssertUnwindSafe(|| orders.assert_applied(&store, "p"))).is_ok()
+        };
+        assert!(passes_after(""));
+        assert!(!passes_after("DELETE FROM onceward_records WHERE rowid = 1"));
+        assert!(!passes_after("INSERT INTO onceward_records VALUES ('p', 'dead')"));
+        assert!(!passes_after("INSERT INTO onceward_states VALUES ('p', 'stray', '{}')"));
+        assert!(!passes_after("UPDATE onceward_states SET state = json_set(state, '$.refunded', 1) WHERE rowid = 1"));
     }
 }

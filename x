@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# The project's tasks. Run it with no arguments for the list.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+    cat <<'END'
+./x test [ARGS]    get the servers that the tests need, then lint and test everything; ARGS go to the test programs
+./x lint           check the formatting, and run clippy with warnings denied
+./x fmt            format everything
+./x bench [ARGS]   run the benchmark; `./x bench --help` lists ARGS
+END
+}
+
+# Guest code has workspaces of its own. Here they are built natively, into one folder.
+guests=(sdk plugins tests/plugins)
+
+if [ "$(id -u)" = 0 ]; then
+    # Under root, PostgreSQL runs as another user, who cannot read root's home.
+    cache=/var/cache/onceward
+else
+    cache=${XDG_CACHE_HOME:-$HOME/.cache}/onceward
+fi
+
+say() { printf '==> %s\n' "$*" >&2; }
+fail() { printf 'error: %s\n' "$*" >&2; exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+step() {
+    say "$*"
+    "$@"
+}
+
+# The profile and the set of packages are always the same, so that all tasks share one build of the libraries.
+host() { step cargo "$1" --release --workspace "${@:2}"; }
+
+guest() { CARGO_TARGET_DIR=$PWD/target/guest-native step cargo "$2" --manifest-path "$1/Cargo.toml" --workspace "${@:3}"; }
+
+# conda PACKAGE PROGRAM: installs a conda-forge package into the cache, once, and prints the folder of its programs.
+conda() {
+    local prefix=$cache/${1/=/-}
+    if [ ! -x "$prefix/bin/$2" ]; then
+        has micromamba || return 1
+        step micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$1" >&2 || return 1
+    fi
+    echo "$prefix/bin"
+}
+
+conda_postgres() { conda postgresql=18 initdb; }
+
+system_postgres() {
+    local initdb
+    initdb=$(command -v initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' | sort -V | tail -n 1) || return 1
+    dirname "$initdb"
+}
+
+# need_postgres FIRST SECOND: takes PostgreSQL from the first of two sources that has it.
+need_postgres() {
+    ONCEWARD_TEST_POSTGRES_BIN=${ONCEWARD_TEST_POSTGRES_BIN:-$("$1" || "$2")} ||
+        fail "PostgreSQL's server is missing. Install it (apt install postgresql, brew install postgresql) or micromamba," \
+            "or set ONCEWARD_TEST_POSTGRES_BIN to the folder that holds initdb."
+    export ONCEWARD_TEST_POSTGRES_BIN
+    say "PostgreSQL is in $ONCEWARD_TEST_POSTGRES_BIN"
+}
+
+system_valkey() { has valkey-server && dirname "$(command -v valkey-server)"; }
+
+need_valkey() {
+    ONCEWARD_TEST_VALKEY_BIN=${ONCEWARD_TEST_VALKEY_BIN:-$(system_valkey || conda valkey-server valkey-server)} ||
+        fail "valkey-server is missing. Install it (apt install valkey-server, brew install valkey) or micromamba," \
+            "or set ONCEWARD_TEST_VALKEY_BIN to the folder that holds it."
+    export ONCEWARD_TEST_VALKEY_BIN
+    say "Valkey is in $ONCEWARD_TEST_VALKEY_BIN"
+}
+
+format() {
+    local workspace
+    for workspace in . "${guests[@]}"; do
+        step cargo fmt --manifest-path "$workspace/Cargo.toml" --all "$@"
+    done
+}
+
+lint() {
+    local workspace
+    format --check
+    for workspace in "${guests[@]}"; do
+        guest "$workspace" clippy --all-targets -- --deny warnings
+    done
+    host clippy --all-targets -- --deny warnings
+}
+
+run_tests() {
+    local workspace
+    for workspace in "${guests[@]}"; do
+        guest "$workspace" test -- "$@"
+    done
+    # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
+    RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} host test --no-fail-fast -- "$@"
+}
+
+case ${1:-} in
+test)
+    need_postgres system_postgres conda_postgres
+    need_valkey
+    lint
+    run_tests "${@:2}"
+    ;;
+lint) lint ;;
+fmt) format ;;
+bench)
+    need_postgres conda_postgres system_postgres
+    host build --bins
+    # /tmp is often in memory, where fsync costs nothing.
+    TMPDIR=${TMPDIR:-/var/tmp} exec "${CARGO_TARGET_DIR:-target}/release/onceward-bench" "${@:2}"
+    ;;
+-h | --help) usage ;;
+*)
+    usage >&2
+    exit 2
+    ;;
+esac
