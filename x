@@ -34,7 +34,9 @@ step() {
 # The profile and the set of packages are always the same, so that all tasks share one build of the libraries.
 host() { step cargo "$1" --release --workspace "${@:2}"; }
 
-guest() { CARGO_TARGET_DIR=$PWD/target/guest-native step cargo "$2" --manifest-path "$1/Cargo.toml" --workspace "${@:3}"; }
+guest() {
+    CARGO_TARGET_DIR=$PWD/target/guest-native step cargo "$2" --manifest-path "$1/Cargo.toml" --workspace "${@:3}"
+}
 
 # conda PACKAGE PROGRAM: installs a conda-forge package into the cache, once, and prints the folder of its programs.
 conda() {
@@ -57,7 +59,7 @@ system_postgres() {
 # need_postgres FIRST SECOND: takes PostgreSQL from the first of two sources that has it.
 need_postgres() {
     ONCEWARD_TEST_POSTGRES_BIN=${ONCEWARD_TEST_POSTGRES_BIN:-$("$1" || "$2")} ||
-        fail "PostgreSQL's server is missing. Install it (apt install postgresql, brew install postgresql) or micromamba," \
+        fail "PostgreSQL is missing. Install it (apt install postgresql, brew install postgresql) or micromamba," \
             "or set ONCEWARD_TEST_POSTGRES_BIN to the folder that holds initdb."
     export ONCEWARD_TEST_POSTGRES_BIN
     say "PostgreSQL is in $ONCEWARD_TEST_POSTGRES_BIN"

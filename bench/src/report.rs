@@ -73,8 +73,8 @@ pub fn method(rounds: u32, postgres: &Postgres, settings: &[(&str, &str)]) -> St
     let settings: String = settings.iter().map(|(name, value)| format!(", {name}={value}")).collect();
 
     format!(
-        "- Method: medians of {rounds} interleaved round(s), and the highest RSS. Each run has a fresh database, is timed \
-         from its first commit to its last by a poll every {POLL:?}, and has its final state checked against a model.\n\
+        "- Method: medians of {rounds} interleaved round(s), and the highest RSS. Each run has a fresh database, is \
+         timed from its first commit to its last by a poll every {POLL:?}, and is checked against a model.\n\
          - Machine: {cores} cores of {processor}, {gib:.0} GiB, {system}, data on {file_system}.\n\
          - Versions: Onceward {} ({commit}), {rust}, librdkafka {librdkafka} with {broker}.\n\
          - PostgreSQL {version}: fsync={fsync}{settings}.",

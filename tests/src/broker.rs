@@ -8,7 +8,7 @@ use std::{env, thread};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
+use rdkafka::message::{BorrowedMessage, Header, Headers};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DefaultProducerContext, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
@@ -219,7 +219,7 @@ fn send(producer: &ThreadedProducer<Receipts>, topic: &str, records: impl IntoIt
         let mut outgoing = BaseRecord::with_opaque_to(topic, Box::new(failures.clone()));
         (outgoing.key, outgoing.payload, outgoing.partition) = (key.as_ref(), value.as_ref(), partition);
         for (key, value) in &headers {
-            let earlier = outgoing.headers.take().unwrap_or_else(OwnedHeaders::new);
+            let earlier = outgoing.headers.take().unwrap_or_default();
             outgoing.headers = Some(earlier.insert(Header { key, value: value.as_ref() }));
         }
         while let Err((error, returned)) = producer.send(outgoing) {
