@@ -9,10 +9,10 @@ use crate::{
     Error, Result,
     codec::{json, pack_headers},
     db::{Cell, Db, cells},
-    tables::Tables,
+    tables,
 };
 
-pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch, tables: &mut Tables) -> Result<()> {
+pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
     fence(db, batch)?;
     keys(db, pipeline, &batch.keys)?;
     records(db, pipeline, &batch.records)?;
@@ -40,14 +40,14 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch, tables: &mut Tabl
     db.insert("onceward_outbox", "pipeline, created_at, stream, topic, kafka_key, headers, body", outbox)?;
 
     // Last, so that the user's rows are locked for the least time.
-    tables.write(db, &batch.rows)
+    tables::write(db, &batch.rows)
 }
 
 pub(crate) fn delete(db: &mut Db, table: &str, ids: &[i64]) -> Result<u64> {
     db.execute_over(
         "id",
         ids.iter().map(|id| cells![*id]),
-        &format!("DELETE FROM {table} WHERE id IN (SELECT id FROM input)"),
+        &format!("DELETE FROM {table} WHERE id {}", db.within("SELECT id FROM input")),
     )
 }
 
@@ -55,8 +55,11 @@ fn fence(db: &mut Db, batch: &Batch) -> Result<()> {
     let moved = db.execute_over(
         "id, fence, token, next_offset",
         batch.progress.iter().map(|advance| cells![advance.source.id, advance.fence, batch.token, advance.next_offset]),
-        "UPDATE onceward_sources AS s SET token = input.token, next_offset = input.next_offset
-         FROM input WHERE s.id = input.id AND s.token = input.fence",
+        &format!(
+            "UPDATE onceward_sources AS s SET token = input.token, next_offset = input.next_offset
+             FROM input WHERE s.id {} AND s.token = input.fence",
+            db.equals("input.id")
+        ),
     )?;
     unfenced(moved, batch.progress.len())
 }
@@ -88,8 +91,9 @@ fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
         known.iter().map(|write| join::<12>(row(pipeline, write), cells![write.expected])),
         &format!(
             "UPDATE onceward_keys AS k SET {} FROM input
-             WHERE k.pipeline = input.pipeline AND k.key = input.key AND k.version = input.expected",
-            assign(VALUES)
+             WHERE k.pipeline {} AND k.key = input.key AND k.version = input.expected",
+            assign(VALUES),
+            db.equals("input.pipeline")
         ),
     )?;
     unchanged(updated, known.len(), "a key")?;
@@ -114,8 +118,9 @@ fn records(db: &mut Db, pipeline: i64, records: &[Record]) -> Result<()> {
     new.sort_unstable_by(|one, other| one.last.id.cmp(&other.last.id));
     db.insert("onceward_events", &columns, new.iter().map(|record| row(pipeline, record)))?;
     let update = format!(
-        "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline = input.pipeline AND e.event_id = input.event_id",
-        assign("key, status, deployment, attempt, processed_at, duration_us, audited")
+        "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline {} AND e.event_id = input.event_id",
+        assign("key, status, deployment, attempt, processed_at, duration_us, audited"),
+        db.equals("input.pipeline")
     );
     db.execute_over(&columns, known.iter().map(|record| row(pipeline, record)), &update).map(drop)
 }
@@ -167,14 +172,18 @@ fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
         &format!("{STORY}, pipeline, source, kafka_offset, kafka_time, kafka_key, headers, body"),
         new,
     )?;
+    let ours = db.equals("input.pipeline");
     let update = format!(
         "UPDATE onceward_items AS i SET {} FROM input
-         WHERE i.pipeline = input.pipeline AND i.key = input.old_key AND i.seq = input.old_seq",
+         WHERE i.pipeline {ours} AND i.key = input.old_key AND i.seq = input.old_seq",
         assign(STORY)
     );
     db.execute_over(&format!("{STORY}, pipeline, old_key, old_seq"), changed, &update)?;
-    let delete = "DELETE FROM onceward_items WHERE (pipeline, key, seq) IN (SELECT pipeline, key, seq FROM input)";
-    db.execute_over("pipeline, key, seq", finished, delete).map(drop)
+    let ids = db.within(&format!(
+        "SELECT i.id FROM input CROSS JOIN onceward_items i
+         WHERE i.pipeline {ours} AND i.key = input.key AND i.seq = input.seq"
+    ));
+    db.execute_over("pipeline, key, seq", finished, &format!("DELETE FROM onceward_items WHERE id {ids}")).map(drop)
 }
 
 pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::{
     codec, commit,
     db::{Db, Transaction, cells},
     fresh_token,
-    tables::{Tables, blame},
+    tables::blame,
 };
 
 /// The first half of the key of every pipeline's advisory lock. It spells "once".
@@ -34,9 +34,8 @@ impl PipelineStore {
         let (commits, batches) = mpsc::channel::<(Batch, _)>();
         let pipeline = self.clone();
         thread::Builder::new().name("commit".into()).spawn(move || {
-            let mut tables = Tables::default();
             for (batch, exclusive) in batches {
-                let commit = std::panic::AssertUnwindSafe(|| pipeline.commit(&batch, exclusive, &mut tables));
+                let commit = std::panic::AssertUnwindSafe(|| pipeline.commit(&batch, exclusive));
                 let result = std::panic::catch_unwind(commit)
                     .unwrap_or_else(|_| Err(Error::Unavailable("a commit panicked".into())));
                 _ = mailbox.send(Note::Committed(batch.into(), result.map_err(Failure::from)));
@@ -45,9 +44,9 @@ impl PipelineStore {
         Ok(LaneStore { pipeline: self.clone(), decoder, host: host.into(), exclusive: None, commits })
     }
 
-    fn commit(&self, batch: &Batch, exclusive: Option<Transaction>, tables: &mut Tables) -> Result<()> {
+    fn commit(&self, batch: &Batch, exclusive: Option<Transaction>) -> Result<()> {
         let mut is_written = false;
-        let write = |db: &mut Db| commit::write(db, self.id, batch, tables).map(|()| is_written = true);
+        let write = |db: &mut Db| commit::write(db, self.id, batch).map(|()| is_written = true);
         let result = match exclusive {
             Some(transaction) => self.pool.finish(transaction, write),
             None => self.pool.write_after(&format!("SELECT pg_advisory_xact_lock_shared({LOCKS}, {})", self.id), write),
@@ -78,21 +77,24 @@ impl Reader for LaneStore {
             Index::EventIds => ("onceward_events", "event_id"),
             Index::BusinessKeys => ("onceward_business_keys", "business_key"),
         };
-        let query = format!(
-            "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t WHERE t.pipeline = input.pipeline AND t.{column} = input.name"
-        );
         let rows: Vec<(String, i64)> = self.read(|db, pipeline| {
+            let query = format!(
+                "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t
+                 WHERE t.pipeline {} AND t.{column} = input.name",
+                db.equals("input.pipeline")
+            );
             db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)
         })?;
         Ok(rows.into_iter().map(|(name, digest)| (Name::stored(&name), digest)).collect())
     }
 
     fn keys(&mut self, names: &[Name]) -> Answer<Vec<(Name, Key)>> {
-        let query = format!(
-            "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline = input.pipeline AND k.key = input.name",
-            codec::KEY
-        );
         self.read(|db, pipeline| {
+            let query = format!(
+                "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline {} AND k.key = input.name",
+                codec::KEY,
+                db.equals("input.pipeline")
+            );
             db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?
                 .into_iter()
                 .map(codec::key)
@@ -101,18 +103,20 @@ impl Reader for LaneStore {
     }
 
     fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Answer<Vec<Item>> {
-        // The inner query finds where the page ends, so that the outer one is a plain range of the index.
-        let query = format!(
-            "SELECT i.id, '', {} FROM input CROSS JOIN onceward_items i CROSS JOIN onceward_sources s
-             WHERE i.pipeline = input.pipeline AND i.key = input.name AND i.live = 1 AND s.id = i.source
-               AND i.seq >= input.first AND i.seq < COALESCE((
-                   SELECT j.seq FROM onceward_items j
-                   WHERE j.pipeline = input.pipeline AND j.key = input.name AND j.live = 1
-                     AND j.seq >= input.first AND j.seq < input.beyond
-                   ORDER BY j.seq LIMIT 1 OFFSET {most}), input.beyond)",
-            codec::ITEM
-        );
         self.read(|db, pipeline| {
+            // The inner query finds where the page ends, so that the outer one is a plain range of the index.
+            let query = format!(
+                "SELECT i.id, '', {} FROM input CROSS JOIN onceward_items i CROSS JOIN onceward_sources s
+                 WHERE i.pipeline {} AND i.key = input.name AND i.live = 1 AND s.id {}
+                   AND i.seq >= input.first AND i.seq < COALESCE((
+                       SELECT j.seq FROM onceward_items j
+                       WHERE j.pipeline = input.pipeline AND j.key = input.name AND j.live = 1
+                         AND j.seq >= input.first AND j.seq < input.beyond
+                       ORDER BY j.seq LIMIT 1 OFFSET {most}), input.beyond)",
+                codec::ITEM,
+                db.equals("input.pipeline"),
+                db.equals("i.source")
+            );
             let wanted = wanted.iter().map(|(key, places)| cells![pipeline, key, places.start, places.end]);
             let rows = db.all_over("pipeline, name, first, beyond", wanted, &query)?;
             let mut items = rows.into_iter().map(|row| codec::item(row, &self.decoder)).collect::<Result<Vec<_>>>()?;
@@ -161,8 +165,11 @@ impl onceward_runtime::Store for LaneStore {
                 claims.iter().map(|claim| {
                     cells![claim.source.id, claim.token, claim.next_offset, claim.origin.as_ref().map(codec::json)]
                 }),
-                "UPDATE onceward_sources AS s SET next_offset = input.next_offset, origin = input.origin
-                 FROM input WHERE s.id = input.id AND s.token = input.token",
+                &format!(
+                    "UPDATE onceward_sources AS s SET next_offset = input.next_offset, origin = input.origin
+                     FROM input WHERE s.id {} AND s.token = input.token",
+                    db.equals("input.id")
+                ),
             )?;
             commit::unfenced(adopted, claims.len())
         })
@@ -188,16 +195,23 @@ impl onceward_runtime::Store for LaneStore {
                 sources.iter().map(|source| cells![*source]),
                 "SELECT (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 0),
                         (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 1),
-                        (SELECT min(id) FROM onceward_commands c WHERE c.source = input.source) IS NOT NULL
+                        (SELECT 1 FROM onceward_commands c WHERE c.source = input.source LIMIT 1) IS NOT NULL
                  FROM input",
             )?;
-            let (too_many_waiting, outbox_full) = db.one(
-                "SELECT (SELECT 1 FROM onceward_items WHERE pipeline = $1 AND waits_for IS NOT NULL
-                           AND waits_for IN ('retry', 'calling') LIMIT 1 OFFSET $2) IS NOT NULL,
+            // One count for each wait, in the index's order. Given a list of waits, PostgreSQL reads all the others too.
+            let [retrying, calling] = ["retry", "calling"].map(|why| {
+                format!(
+                    "(SELECT count(*) FROM (SELECT 1 FROM onceward_items WHERE pipeline = $1 AND waits_for = '{why}'
+                                            ORDER BY received_at LIMIT $2) waiting)"
+                )
+            });
+            let query = format!(
+                "SELECT {retrying} + {calling} >= $2,
                         (SELECT 1 FROM onceward_outbox WHERE pipeline = $1 AND stream = 'emits' AND refused IS NULL
-                         LIMIT 1 OFFSET $3) IS NOT NULL",
-                &cells![pipeline, limits.waiting - 1, limits.outbox - 1],
-            )?;
+                         LIMIT 1 OFFSET $3) IS NOT NULL"
+            );
+            let (too_many_waiting, outbox_full) =
+                db.one(&query, &cells![pipeline, limits.waiting, limits.outbox - 1])?;
             let hints = [rows.iter().filter_map(|row| row.0).min(), rows.iter().filter_map(|row| row.1).min()];
             Ok(Agenda { hints, has_commands: rows.iter().any(|row| row.2), too_many_waiting, outbox_full })
         })
@@ -211,8 +225,11 @@ impl onceward_runtime::Store for LaneStore {
             let rows: Vec<(i64, i64, i64, i64, String)> = db.all_over(
                 "source, clock, now",
                 wanted.iter().map(|(source, clock)| cells![*source, *clock as i64, clocks.read(*clock)]),
-                "SELECT h.id, h.source, h.clock, h.due, h.keys FROM input CROSS JOIN onceward_hints h
-                 WHERE h.source = input.source AND h.clock = input.clock AND h.due <= input.now LIMIT 96",
+                &format!(
+                    "SELECT h.id, h.source, h.clock, h.due, h.keys FROM input CROSS JOIN onceward_hints h
+                     WHERE h.source {} AND h.clock = input.clock AND h.due <= input.now LIMIT 96",
+                    db.equals("input.source")
+                ),
             )?;
             let hints = rows.into_iter().map(|(id, source, clock, due, keys)| {
                 Ok((id, Hint { source, clock: Clock::ALL[clock as usize], due, keys: serde_json::from_str(&keys)? }))
@@ -224,12 +241,13 @@ impl onceward_runtime::Store for LaneStore {
     fn commands(&mut self, sources: &[SourceId]) -> Answer<Vec<Command>> {
         // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
         let ours = among("source", sources);
-        let query = format!(
-            "SELECT c.id, c.action, {} FROM (SELECT * FROM onceward_commands WHERE {ours} ORDER BY id LIMIT 1024) c
-             CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id = c.item AND s.id = i.source ORDER BY c.id",
-            codec::ITEM
-        );
         self.read(|db, _| {
+            let query =
+                format!(
+                "SELECT c.id, c.action, {} FROM (SELECT * FROM onceward_commands WHERE {ours} ORDER BY id LIMIT 1024) c
+                 CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {} ORDER BY c.id",
+                codec::ITEM, db.equals("c.item"), db.equals("i.source")
+            );
             let rows: Vec<codec::ItemRow> = db.all(&query, &[])?;
             let commands = rows.into_iter().map(|row| {
                 let action = row

@@ -42,9 +42,10 @@ impl Outbox for StoredOutbox {
         type Blob = Option<Vec<u8>>;
         let exceptions: String =
             (0..except_topics.len()).map(|index| format!(" AND topic <> ${}", index + 4)).collect();
+        // With `stream = $2`, the primary key would give this order too, by way of every other pipeline's rows.
         let query = format!(
             "SELECT id, topic, kafka_key, headers, body FROM onceward_outbox
-             WHERE pipeline = $1 AND stream = $2 AND refused IS NULL{exceptions} ORDER BY id LIMIT $3"
+             WHERE pipeline = $1 AND stream BETWEEN $2 AND $2 AND refused IS NULL{exceptions} ORDER BY stream, id LIMIT $3"
         );
         let mut parameters = cells![self.pipeline.id, self.name(), self.page as i64].to_vec();
         parameters.extend(except_topics.iter().map(|topic| (*topic).into()));
@@ -79,8 +80,11 @@ impl Outbox for StoredOutbox {
             // The update locks the lease, so that it cannot change hands until the marks are in.
             let hold = "UPDATE onceward_leases SET holder = holder WHERE pipeline = $1 AND stream = $2 AND holder = $3";
             unfenced(db.execute(hold, &cells![self.pipeline.id, self.name(), holder])?, 1)?;
-            let mark = "UPDATE onceward_outbox AS o SET send = input.send FROM input WHERE o.id = input.id";
-            unfenced(db.execute_over("id, send", ids.iter().map(|id| cells![*id, send]), mark)?, ids.len())
+            let mark = format!(
+                "UPDATE onceward_outbox AS o SET send = input.send FROM input WHERE o.id {}",
+                db.equals("input.id")
+            );
+            unfenced(db.execute_over("id, send", ids.iter().map(|id| cells![*id, send]), &mark)?, ids.len())
         })?)
     }
 

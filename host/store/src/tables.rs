@@ -10,36 +10,30 @@ use crate::{
     db::{Cell, Db, cells},
 };
 
-/// The columns of the tables that have been written, with their types.
+/// The columns of the tables that a commit writes, with their types. It is not kept from one commit to the next, or
+/// a column that has been widened would go on refusing values.
 #[derive(Default)]
-pub(crate) struct Tables(HashMap<String, HashMap<String, String>>);
+struct Tables(HashMap<String, HashMap<String, String>>);
 
 /// A write, and the index of the event that made it.
 type Write<'a> = (usize, &'a str, &'a RowWrite);
 
-impl Tables {
-    /// Makes the writes in their order. Only neighbours that cannot affect each other share a statement.
-    pub fn write(&mut self, db: &mut Db, events: &[RowWrites]) -> Result<()> {
-        let writes = events
-            .iter()
-            .enumerate()
-            .flat_map(|(index, event)| event.writes.iter().map(move |(table, write)| (index, &**table, write)));
-        let writes: Vec<Write> = writes.collect();
-        let mut rest = &writes[..];
-        while !rest.is_empty() {
-            let group = rest.split_off(..group_length(rest)).expect("a group is part of the rest");
-            let (first, last) = (group[0].0, group[group.len() - 1].0);
-            self.write_group(db, group).map_err(|error| {
-                if !error.leaves_connection_fit() {
-                    // The table may be about to be mended.
-                    self.0.clear();
-                }
-                blame(error, first, last)
-            })?;
-        }
-        Ok(())
+/// Makes the writes in their order. Only neighbours that cannot affect each other share a statement.
+pub(crate) fn write(db: &mut Db, events: &[RowWrites]) -> Result<()> {
+    let writes = events
+        .iter()
+        .enumerate()
+        .flat_map(|(index, event)| event.writes.iter().map(move |(table, write)| (index, &**table, write)));
+    let writes: Vec<Write> = writes.collect();
+    let (mut rest, mut tables) = (&writes[..], Tables::default());
+    while !rest.is_empty() {
+        let group = rest.split_off(..group_length(rest)).expect("a group is part of the rest");
+        tables.write_group(db, group).map_err(|error| blame(error, group[0].0, group[group.len() - 1].0))?;
     }
+    Ok(())
+}
 
+impl Tables {
     fn write_group(&mut self, db: &mut Db, group: &[Write]) -> Result<()> {
         let (_, table, write) = group[0];
         let is_postgres = db.is_postgres();
@@ -71,10 +65,15 @@ impl Tables {
 
     fn types(&mut self, db: &mut Db, table: &str) -> Result<&HashMap<String, String>> {
         if !self.0.contains_key(table) {
-            // With no length in the type, a value that is too long is refused. A cast to varchar(n) would cut it.
+            // With no length in the type, a value that is too long is refused. A cast to varchar(n) would cut it,
+            // and so would one to a domain over it, so a domain gives way to its base type.
             let columns: Vec<(String, String)> = if db.is_postgres() {
-                let query = "SELECT attname::text, format_type(atttypid, -1) FROM pg_attribute
-                             WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
+                let query = "WITH RECURSIVE columns (name, type, base) AS (
+                                 SELECT attname::text, 0::oid, atttypid FROM pg_attribute
+                                 WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+                                 UNION ALL
+                                 SELECT name, base, typbasetype FROM columns JOIN pg_type t ON t.oid = base)
+                             SELECT name, format_type(type, -1) FROM columns WHERE base = 0";
                 db.all(query, &cells![quote_table(table)])?
             } else {
                 db.all("SELECT name, type FROM pragma_table_info($1)", &cells![table])?

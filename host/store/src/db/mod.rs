@@ -93,7 +93,8 @@ pub(crate) trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow
 impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
 
 /// Statements are made of our own text and quoted identifiers. Values are always bound.
-fn sql(text: &str) -> AssertSqlSafe<&str> {
+fn sql<'a>(location: &str, text: &'a str) -> AssertSqlSafe<&'a str> {
+    tracing::trace!(store = location, statement = text);
     AssertSqlSafe(text)
 }
 
@@ -128,20 +129,36 @@ impl Db {
         matches!(self.wire, Wire::Postgres(_))
     }
 
+    /// `= value`, for the first column of the index that a join must look its rows up in.
+    ///
+    /// Given a plain `=` and a table that is nearly empty, PostgreSQL walks the whole index instead, and keeps that
+    /// plan while the table grows. It considers no such walk for a comparison that a merge join could not use.
+    pub fn equals(&self, value: &str) -> String {
+        if self.is_postgres() { format!("= ANY (ARRAY[{value}])") } else { format!("= {value}") }
+    }
+
+    /// `IN (query)`, in the same spirit.
+    pub fn within(&self, query: &str) -> String {
+        if self.is_postgres() { format!("= ANY (ARRAY({query}))") } else { format!("IN ({query})") }
+    }
+
     /// Several statements, with no parameters.
     pub fn script(&mut self, text: &str) -> Result<()> {
-        on_either!(self, |wire, _dialect| sqlx::raw_sql(sql(text)).execute(wire).await.map(drop))
+        on_either!(self, |wire, _dialect| sqlx::raw_sql(sql(&self.location, text)).execute(wire).await.map(drop))
     }
 
     /// Returns the number of rows that it met.
     pub fn execute(&mut self, text: &str, parameters: &[Cell]) -> Result<u64> {
         on_either!(self, |wire, dialect| {
-            Ok(sqlx::query_with(sql(text), dialect::bind(parameters)?).execute(wire).await?.rows_affected())
+            Ok(sqlx::query_with(sql(&self.location, text), dialect::bind(parameters)?)
+                .execute(wire)
+                .await?
+                .rows_affected())
         })
     }
 
     pub fn all<T: Row>(&mut self, text: &str, parameters: &[Cell]) -> Result<Vec<T>> {
-        on_either!(self, |wire, dialect| sqlx::query_as_with(sql(text), dialect::bind(parameters)?)
+        on_either!(self, |wire, dialect| sqlx::query_as_with(sql(&self.location, text), dialect::bind(parameters)?)
             .fetch_all(wire)
             .await)
     }
@@ -166,7 +183,8 @@ impl Db {
             let mut met = 0;
             for (input, arguments) in dialect::input(rows)? {
                 let text = format!("WITH input ({columns}) AS ({input}) {text}");
-                met += sqlx::query_with(sql(&text), arguments).execute(&mut *wire).await?.rows_affected();
+                met +=
+                    sqlx::query_with(sql(&self.location, &text), arguments).execute(&mut *wire).await?.rows_affected();
             }
             Ok(met)
         })
@@ -183,7 +201,9 @@ impl Db {
             let mut found = Vec::new();
             for (input, arguments) in dialect::input(rows)? {
                 let text = format!("WITH input ({columns}) AS ({input}) {text}");
-                found.extend(sqlx::query_as_with::<_, T, _>(sql(&text), arguments).fetch_all(&mut *wire).await?);
+                found.extend(
+                    sqlx::query_as_with::<_, T, _>(sql(&self.location, &text), arguments).fetch_all(&mut *wire).await?,
+                );
             }
             Ok(found)
         })

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use sqlx::{
-    Arguments, ConnectOptions, PgConnection,
+    Arguments, AssertSqlSafe, ConnectOptions, PgConnection,
     postgres::{PgArguments, PgConnectOptions},
 };
 
-use super::{Cell, Use, sql};
+use super::{Cell, Use};
 use crate::{Error, Result};
 
 /// Below this many rows, one statement over arrays beats the two round trips of a `COPY`.
@@ -15,9 +15,15 @@ pub(super) const WORTH_A_COPY: usize = 200;
 
 /// Returns where the URL leads, in words that hold no secret, and how to get there.
 pub(super) fn parse(url: &str) -> Result<(String, PgConnectOptions)> {
-    let options: PgConnectOptions = url.parse().map_err(|error| {
-        Error::Unfit(format!("the store's url is not valid ({error}); percent-encode any @, /, ? or # in its password"))
-    })?;
+    let invalid = |why: &dyn std::fmt::Display| {
+        Error::Unfit(format!("the database's url is not valid ({why}); percent-encode any @, /, ? or # in its values"))
+    };
+    // A password with a bare / in it would be taken for a port and a database, and be shown as those.
+    let authority_and_rest = url.split_once("//").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+    if authority_and_rest.is_some_and(|(_, rest)| rest.contains('@')) {
+        return Err(invalid(&"it has an @ after its host"));
+    }
+    let options: PgConnectOptions = url.parse().map_err(|error| invalid(&error))?;
     let database = options.get_database().unwrap_or(options.get_username());
     let location = format!("postgres://{}:{}/{database}", options.get_host(), options.get_port());
     Ok((location, options.statement_cache_capacity(256).disable_statement_logging()))
@@ -46,7 +52,7 @@ pub(super) async fn connect(
         }
     };
     let mut connection = options.clone().application_name(&name).connect().await?;
-    sqlx::raw_sql(sql(&settings)).execute(&mut connection).await?;
+    sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut connection).await?;
     Ok(connection)
 }
 
