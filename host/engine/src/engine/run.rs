@@ -172,9 +172,11 @@ impl Engine {
             let reason = format!("the plugin reads schema versions {known:?}, not {version}; upgrade it, then replay");
             return Ok(Some(Verdict::Rejected(Fault::new("unknown-version", reason))));
         }
-        let Some(business_key) = envelope.business_key.as_ref().filter(|_| !item.life.forced) else { return Ok(None) };
+        let Some(business_key) = &envelope.business_key else { return Ok(None) };
+        // A forced event needs the answer too, or it would try to take a business key that is taken.
         self.business_keys.look_up([business_key].into_iter(), reader)?;
-        Ok(self.business_keys.digest(business_key).map(|digest| match digest == item.event.digest {
+        let taken = self.business_keys.digest(business_key).filter(|_| !item.life.forced);
+        Ok(taken.map(|digest| match digest == item.event.digest {
             true => Verdict::Finished(Outcome::Duplicate),
             false => {
                 let reason =
