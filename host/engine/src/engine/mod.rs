@@ -91,7 +91,7 @@ pub struct Engine {
     wants: load::Wants,
     /// Event types that an operator has switched off.
     shed: BTreeSet<String>,
-    /// Events whose rows the store has refused, and why.
+    /// Events whose rows the store has refused, and why, until what became of them is committed.
     refused: HashMap<Name, String>,
     /// The most work, and the most events with rows, that the open batch may hold.
     most_work: usize,
@@ -223,6 +223,10 @@ impl Engine {
         }
         self.ids.committed();
         self.business_keys.committed();
+        if !self.refused.is_empty() {
+            let attempts = batch.attempts.iter().chain(batch.records.iter().map(|record| &record.last));
+            attempts.for_each(|attempt| _ = self.refused.remove(&attempt.id));
+        }
         batch.keys.iter().for_each(|write| self.scope.keys.settle(&write.name, self.number - 1));
         self.scope.keys.evict(self.number - 1);
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
@@ -256,6 +260,7 @@ impl Engine {
     pub fn claim(&mut self, positions: Vec<Position>) {
         self.committed = positions.into_iter().map(|position| (position.source.id, position)).collect();
         self.positions = self.committed.clone();
+        self.refused.clear();
     }
 
     /// Drops the cached keys, for when others are known to be writing them. Those that were in line to run have

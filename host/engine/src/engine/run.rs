@@ -201,7 +201,7 @@ impl Engine {
             StateChange::Delete => Some(None),
         };
         if !effects.rows.is_empty()
-            && let Some(reason) = self.refused.remove(item.identity())
+            && let Some(reason) = self.refused.get(item.identity())
         {
             return Err(Fault::new("row-refused", reason));
         }
