@@ -178,6 +178,31 @@ CREATE TABLE onceward_log (
 );
 CREATE INDEX onceward_log_by_pipeline ON onceward_log (pipeline, id);
 
+-- Each change to a list raises its `version` and draws a new `stamp`. A restored backup uses a version again, but
+-- never a stamp.
+CREATE TABLE onceward_lists (
+    id      {id},
+    name    {name} NOT NULL UNIQUE,
+    version BIGINT NOT NULL,
+    stamp   BIGINT NOT NULL,
+    entries BIGINT NOT NULL
+);
+
+CREATE TABLE onceward_list_entries (
+    list  BIGINT NOT NULL,
+    value {name} NOT NULL,
+    PRIMARY KEY (list, value)
+) {clustered};
+
+-- A list's latest changes since it was replaced, so that hosts need not load it again for each.
+CREATE TABLE onceward_list_changes (
+    list    BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    stamp   BIGINT NOT NULL,
+    added   TEXT,
+    PRIMARY KEY (list, version)
+) {clustered};
+
 -- The users' views. A key that starts with `\-` stands for "no key", and an event id that starts with `\+` is the
 -- host's own record of an event whose id was taken (see Name in the engine).
 

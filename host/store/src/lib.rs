@@ -8,6 +8,8 @@ mod commit;
 mod db;
 mod error;
 mod lane;
+mod lists;
+mod lookup;
 mod migrate;
 mod outbox;
 mod tables;
@@ -20,6 +22,8 @@ pub use admin::{
 };
 pub use error::Error;
 pub use lane::LaneStore;
+pub use lists::{ListHead, Revision, StoredLists};
+pub use lookup::Query;
 use onceward_engine::Time;
 pub use outbox::StoredOutbox;
 
@@ -85,6 +89,10 @@ impl Store {
 impl PipelineStore {
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// When any host first ran this pipeline.

@@ -163,7 +163,7 @@ fn statement(table: &str, write: &RowWrite, columns: &[(String, String)]) -> Str
 }
 
 /// PostgreSQL is given text, which it converts as it would a literal. SQLite's columns convert by themselves.
-fn cell(value: &Value, is_postgres: bool) -> Cell<'_> {
+pub(crate) fn cell(value: &Value, is_postgres: bool) -> Cell<'_> {
     match value {
         Value::Null => Cell::Text(None),
         Value::Text(text) => text.as_str().into(),

@@ -47,16 +47,32 @@ enum Backend {
 pub(crate) enum Use {
     Operators,
     Pipeline(i64),
+    Lists,
+    /// It can write nothing.
+    Lookups,
 }
 
 impl Database {
+    /// A store. An SQLite file is made if it is missing, and locked against other hosts.
     pub fn new(url: &str) -> Result<Self> {
+        Self::with(url, sqlite::File::own)
+    }
+
+    /// Someone else's database.
+    pub fn foreign(url: &str) -> Result<Self> {
+        Self::with(url, |path| Ok(sqlite::File::foreign(path)))
+    }
+
+    fn with(url: &str, file: fn(&str) -> Result<sqlite::File>) -> Result<Self> {
         let (location, backend) = match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
                 postgres::parse(url).map(|(at, options)| (at, Backend::Postgres(options.into())))?
             }
-            Some(("sqlite", _)) => sqlite::File::open(url).map(|(at, file)| (at, Backend::Sqlite(file.into())))?,
-            _ => return Err(Error::Unfit("the store's url must start with postgres:// or sqlite://".into())),
+            Some(("sqlite", _)) => {
+                let path = sqlite::path(url)?;
+                (format!("sqlite://{path}"), Backend::Sqlite(file(path)?.into()))
+            }
+            _ => return Err(Error::Unfit("a database's url must start with postgres:// or sqlite://".into())),
         };
         Ok(Self { location: location.into(), backend })
     }
@@ -69,7 +85,7 @@ impl Database {
         let wire = wait(&self.location, CONNECT_DEADLINE, async {
             Ok(match &self.backend {
                 Backend::Postgres(options) => Wire::Postgres(postgres::connect(options, purpose, deadline).await?),
-                Backend::Sqlite(file) => Wire::Sqlite(file.connect(deadline).await?),
+                Backend::Sqlite(file) => Wire::Sqlite(file.connect(purpose, deadline).await?),
             })
         })?;
         Ok(Db { wire, location: self.location.clone(), deadline })
@@ -170,6 +186,12 @@ impl Db {
     pub fn one<T: Row>(&mut self, text: &str, parameters: &[Cell]) -> Result<T> {
         self.first(text, parameters)?
             .ok_or_else(|| Error::Unfit("a row that Onceward wrote is gone from the store".into()))
+    }
+
+    /// On SQLite, each row as a JSON object. PostgreSQL makes those itself.
+    pub fn objects(&mut self, text: &str, parameters: &[Cell]) -> Result<Vec<String>> {
+        let Wire::Sqlite(wire) = &mut self.wire else { unreachable!("only SQLite is asked") };
+        wait(&self.location, self.deadline, sqlite::objects(wire, sql(&self.location, text), parameters, self.deadline))
     }
 
     /// [`Db::execute`] over `input`, whose columns are named with commas between. With no rows it does nothing.

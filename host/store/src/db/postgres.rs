@@ -35,24 +35,25 @@ pub(super) async fn connect(
     deadline: Duration,
 ) -> sqlx::Result<PgConnection> {
     // A frozen host's locks must end, and a commit must be durable whatever the server's default.
-    let mut settings = format!(
+    let settings = format!(
         "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = {}; SET jit = off;
          SET standard_conforming_strings = on; SET client_min_messages = warning;
          SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';",
         deadline.as_millis()
     );
-    let name = match purpose {
-        Use::Operators => "onceward".into(),
-        Use::Pipeline(id) => {
-            // A lane reaches every row through an index. Its tables grow from nothing to millions of rows between two
-            // runs of ANALYZE, and a plan that suited the empty table would be kept.
-            settings += "SET lock_timeout = '5s'; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
-                         SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;";
-            format!("onceward pipeline {id}")
-        }
+    // Every row is reached through an index. These tables grow from nothing to millions of rows between two runs of
+    // ANALYZE, and a plan that suited the empty table would be kept.
+    const BY_INDEX: &str =
+        "SET lock_timeout = '5s'; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
+                            SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;";
+    let (name, more) = match purpose {
+        Use::Operators => ("onceward".into(), ""),
+        Use::Pipeline(id) => (format!("onceward pipeline {id}"), BY_INDEX),
+        Use::Lists => ("onceward lists".into(), BY_INDEX),
+        Use::Lookups => ("onceward lookups".into(), "SET default_transaction_read_only = on;"),
     };
     let mut connection = options.clone().application_name(&name).connect().await?;
-    sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut connection).await?;
+    sqlx::raw_sql(AssertSqlSafe(settings + more)).execute(&mut connection).await?;
     Ok(connection)
 }
 

@@ -1,15 +1,18 @@
 //! What SQLite does in its own way.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use sqlx::{
-    ConnectOptions, SqliteConnection,
-    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+    AssertSqlSafe, Column, ConnectOptions, Row, SqliteConnection, TypeInfo, ValueRef,
+    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous},
 };
 
-use super::Cell;
-use crate::{Error, Result};
+use super::{Cell, Use};
+use crate::{Error, Result, codec::json};
 
 /// SQLite allows a statement this many parameters.
 const MOST_PARAMETERS: usize = 32_766;
@@ -20,18 +23,21 @@ pub(super) struct File {
     /// SQLite's own wait for its one writer is a loop of sleeps, which can starve a pipeline. This is a queue.
     pub writer: Mutex<()>,
     /// Held for as long as this host lives.
-    _lock: fs::File,
+    _lock: Option<fs::File>,
+}
+
+pub(super) fn path(url: &str) -> Result<&str> {
+    let path = url.trim_start_matches("sqlite:").trim_start_matches("//");
+    if path.is_empty() || path.contains(":memory:") || path.contains('?') {
+        return Err(Error::Unfit(
+            "an SQLite database is a file, with no options: write \"sqlite://onceward.db\"".into(),
+        ));
+    }
+    Ok(path)
 }
 
 impl File {
-    /// Returns where the file is, and the file, locked against other hosts.
-    pub fn open(url: &str) -> Result<(String, Self)> {
-        let path = url.trim_start_matches("sqlite:").trim_start_matches("//");
-        if path.is_empty() || path.contains(":memory:") || path.contains('?') {
-            return Err(Error::Unfit(
-                "an SQLite store is a file, with no options: write \"sqlite://onceward.db\"".into(),
-            ));
-        }
+    pub fn own(path: &str) -> Result<Self> {
         let unfit = |error| Error::Unfit(format!("cannot open the store {path}: {error}"));
         // Two paths to one file must meet at one lock. The database itself is not opened if it exists: closing
         // any handle to it would drop SQLite's own locks.
@@ -43,21 +49,28 @@ impl File {
             )),
             fs::TryLockError::Error(error) => unfit(error),
         })?;
-        let options = SqliteConnectOptions::new()
-            .filename(path)
+        let file = Self::foreign(path);
+        let options = file
+            .options
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("cache_size", "-32768")
             .pragma("wal_autocheckpoint", "16384")
-            .pragma("temp_store", "memory")
+            .pragma("temp_store", "memory");
+        Ok(Self { options, _lock: Some(lock), ..file })
+    }
+
+    pub fn foreign(path: &str) -> Self {
+        let options = SqliteConnectOptions::new()
+            .filename(path)
             .statement_cache_capacity(256)
             .row_buffer_size(1024)
             .disable_statement_logging();
-        Ok((format!("sqlite://{path}"), Self { options, writer: Mutex::default(), _lock: lock }))
+        Self { options, writer: Mutex::default(), _lock: None }
     }
 
-    pub async fn connect(&self, deadline: Duration) -> sqlx::Result<SqliteConnection> {
-        self.options.clone().busy_timeout(deadline / 2).connect().await
+    pub async fn connect(&self, purpose: Use, deadline: Duration) -> sqlx::Result<SqliteConnection> {
+        self.options.clone().read_only(matches!(purpose, Use::Lookups)).busy_timeout(deadline / 2).connect().await
     }
 }
 
@@ -83,4 +96,36 @@ pub(super) fn input<'a, R: AsRef<[Cell<'a>]>>(
         rest = &rest[length..];
     }
     Ok(lists)
+}
+
+/// Each row as a JSON object, written as PostgreSQL would write it.
+pub(super) async fn objects(
+    connection: &mut SqliteConnection,
+    text: AssertSqlSafe<&str>,
+    parameters: &[Cell<'_>],
+    deadline: Duration,
+) -> sqlx::Result<Vec<String>> {
+    // To stop waiting would not stop the query, which runs on a thread of its own.
+    let end = Instant::now() + deadline;
+    connection.lock_handle().await?.set_progress_handler(10_000, move || Instant::now() < end);
+    // A kept statement would keep its column names when the table changes.
+    let rows = sqlx::query_with(text, bind(parameters)?).persistent(false).fetch_all(connection).await?;
+    let object = |row: &SqliteRow| {
+        let fields = row.columns().iter().map(|at| Ok(format!("{}:{}", json(&at.name()), value(row, at.ordinal())?)));
+        Ok(format!("{{{}}}", fields.collect::<sqlx::Result<Vec<_>>>()?.join(",")))
+    };
+    rows.iter().map(object).collect()
+}
+
+fn value(row: &SqliteRow, at: usize) -> sqlx::Result<String> {
+    let stored = row.try_get_raw(at)?;
+    Ok(match stored.type_info().name() {
+        _ if stored.is_null() => "null".into(),
+        // SQLite has no booleans but in a column's declared type.
+        "INTEGER" if row.column(at).type_info().name() == "BOOLEAN" => json(&row.try_get_unchecked::<bool, _>(at)?),
+        "INTEGER" => json(&row.try_get_unchecked::<i64, _>(at)?),
+        "REAL" => json(&row.try_get_unchecked::<f64, _>(at)?).trim_end_matches(".0").into(),
+        "BLOB" => json(&format!("\\x{}", hex::encode(row.try_get_unchecked::<&[u8], _>(at)?))),
+        _ => json(&String::from_utf8_lossy(row.try_get_unchecked(at)?)),
+    })
 }

@@ -1,0 +1,20 @@
+//! What plugins reach beyond their keys: [`Services`] over HTTP, and the [`Facts`] in lists and lookups.
+//!
+//! A service call returns at once, and its reply comes by the lane's mailbox. Everything else blocks, with a deadline:
+//! call it from a thread of your own, never from an async task.
+
+mod facts;
+mod lists;
+mod lookup;
+mod recent;
+mod redis;
+mod services;
+mod tally;
+
+pub use facts::{FactCounts, Facts, Tier};
+pub use lists::Lists;
+pub use lookup::LookupConfig;
+pub use onceward_store::ListHead;
+pub use services::{CallResult, ServiceBreaker, ServiceConfig, ServiceStatus, Services, ServicesWatch};
+
+pub use self::redis::Redis;

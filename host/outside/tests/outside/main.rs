@@ -1,0 +1,1 @@
+//! Services, lists and lookups against real servers.
