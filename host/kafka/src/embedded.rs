@@ -7,6 +7,8 @@ use rdkafka::{ClientConfig, ClientContext, mocking::MockCluster, producer::Produ
 use crate::native::{Handle, Producer};
 
 /// One broker on a loopback port, which ends when this is dropped. It keeps the last 5 MiB of each partition, in memory.
+///
+/// It writes transaction markers with no checksum, so a feed stops at the first one as it would at any damaged batch.
 pub struct EmbeddedBroker(Handle<Producer>);
 
 impl EmbeddedBroker {

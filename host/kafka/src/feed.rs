@@ -37,7 +37,8 @@ pub struct Subscription {
     pub instance_id: Option<String>,
 }
 
-/// Dropping it mirrors the last offsets and leaves the group, and takes three seconds at most.
+/// Dropping it mirrors the last offsets and leaves the group, and takes three seconds at most. If the broker is away,
+/// the member may stay in the background until it is back: librdkafka will not close with a commit unsent.
 pub struct KafkaFeed {
     inspector: Inspector,
     queue: Arc<Queue>,

@@ -178,7 +178,8 @@ impl Fetcher {
                 return Ok(None);
             }
             // librdkafka does not drop this error when a new read begins. If it is still true, it will come again.
-            Code::AutoOffsetReset if offset >= 0 && offset != stopped_at => {
+            // A truncation has the same code, and would not: a new fetch knows nothing of the old leader's log.
+            Code::AutoOffsetReset if offset >= 0 && offset != stopped_at && !error.text.contains("truncation") => {
                 self.stop(index)?;
                 return self.start([index]).map(|()| None);
             }

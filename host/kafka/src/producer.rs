@@ -10,6 +10,7 @@ use std::{
     time::Instant,
 };
 
+use bytes::Bytes;
 use onceward_engine::Outgoing;
 use rdkafka::{
     ClientConfig,
@@ -21,6 +22,7 @@ use crate::{
     Cluster,
     client::{Client, IDLE},
     native::{self, Event},
+    properties,
     threads::Threads,
 };
 
@@ -41,7 +43,9 @@ pub struct Producer {
     delivered: mpsc::Receiver<Delivered>,
     stop: Arc<AtomicBool>,
     is_overdue: bool,
-    // Declared last, so that the field above has let go of the client before this closes it.
+    batch_messages: usize,
+    batch_bytes: usize,
+    // Declared last, so that the fields above have let go of the client before this closes it.
     _threads: Threads,
 }
 
@@ -53,7 +57,22 @@ impl Producer {
         // A flush is what cuts the linger short, and it needs another thread to take the reports.
         let poller = Poller { client: client.clone(), reports, stop: stop.clone() };
         threads.spawn("kafka-producer", poller, Poller::run, |reason| tracing::error!("{reason}"))?;
-        Ok(Self { client, delivered, stop, is_overdue: false, _threads: threads })
+        let native = config.create_native_config().map_err(properties::reason)?;
+        let number = |name| native.get(name).ok().and_then(|value| value.parse().ok()).unwrap_or(0_usize);
+        let batch_messages = number("batch.num.messages");
+        // The request's own fields count too.
+        let batch_bytes = number("batch.size").min(number("message.max.bytes")).saturating_sub(1024);
+        Ok(Self { client, delivered, stop, is_overdue: false, batch_messages, batch_bytes, _threads: threads })
+    }
+
+    /// How many of the first messages are sure to fit one batch, even if all are for one partition. At least one.
+    pub fn batchful(&self, messages: &[&Outgoing]) -> usize {
+        let mut bytes = 0;
+        let fits = |message: &&&Outgoing| {
+            bytes += encoded_size(message);
+            bytes <= self.batch_bytes
+        };
+        messages.iter().take(self.batch_messages).take_while(fits).count().max(1)
     }
 
     /// A producer that has missed a deadline still holds those messages, and would send them among later ones.
@@ -63,7 +82,7 @@ impl Producer {
 
     pub fn send(&mut self, messages: &[&Outgoing], deadline: Instant) -> Vec<Report> {
         let mut reports = vec![Report::Failed(Code::MessageTimedOut); messages.len()];
-        if self.is_overdue || deadline <= Instant::now() {
+        if messages.is_empty() || self.is_overdue || deadline <= Instant::now() {
             return reports;
         }
         // Once one message of a topic cannot be queued, a later one must not slip past it.
@@ -118,6 +137,13 @@ impl Drop for Producer {
         self.stop.store(true, Ordering::Release);
         self.client.wake();
     }
+}
+
+/// An upper bound, with every number in the record at its longest.
+fn encoded_size(message: &Outgoing) -> usize {
+    let headers =
+        message.headers.iter().map(|header| 10 + header.name.len() + header.value.as_ref().map_or(0, Vec::len));
+    64 + message.key.iter().chain(&message.body).map(Bytes::len).chain(headers).sum::<usize>()
 }
 
 fn is_refusal(code: Code) -> bool {

@@ -53,6 +53,7 @@ const RESERVED: &[(&str, &str)] = &[
     ("offset.store.method", "the store keeps the offsets"),
     ("topic.blacklist", "it would hide topics that a pipeline names"),
     ("enable.gapless.guarantee", "one refused message would stop the others"),
+    ("linger.ms", "messages are sent with no delay, in whole batches, which keeps their order when one fails"),
     ("enabled_events", "the host chooses the events that it needs"),
     ("test.mock.num.brokers", "it would replace the cluster with one that keeps nothing"),
 ];
@@ -94,7 +95,7 @@ const PRODUCER: &[(&str, &str)] = &[
     ("partitioner", "murmur2_random"),
     ("compression.codec", "lz4"),
     // This only keeps a page's batches whole while it is queued. The flush that follows sends them at once.
-    ("linger.ms", "100"),
+    ("linger.ms", "1000"),
     ("queue.buffering.max.messages", "10000000"),
     // How long a topic may be unknown before its messages fail.
     ("topic.metadata.propagation.max.ms", "500"),
@@ -133,9 +134,12 @@ impl Properties {
     }
 
     pub fn config(&self, role: Role) -> ClientConfig {
-        let of_kind = if role == Role::Producer { PRODUCER } else { CONSUMER };
-        let of_group = if role == Role::Member && self.is_classic() { CLASSIC_GROUP } else { &[] };
-        let defaults = [COMMON, of_kind, of_group].into_iter().flatten().copied();
+        let defaults: &[_] = match role {
+            Role::Member if self.is_classic() => &[COMMON, CONSUMER, CLASSIC_GROUP],
+            Role::Member | Role::Reader => &[COMMON, CONSUMER],
+            Role::Producer => &[COMMON, PRODUCER],
+        };
+        let defaults = defaults.iter().copied().flatten().copied();
         let given = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(|(name, _)| match role {
             Role::Producer => true,
             Role::Member => !PRODUCER_ONLY.contains(name),

@@ -1,7 +1,7 @@
 //! Sends a pipeline's outbox, plainly or in Kafka transactions.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
@@ -62,34 +62,13 @@ impl Publisher for KafkaPublisher {
             Ok(producer) => self.plain.insert(producer),
             Err(reason) => return vec![Delivery::Failed(reason); messages.len()],
         };
-        let deadline = Instant::now() + DEADLINE;
-        let reports = producer.send(messages, deadline);
-
-        // A broker refuses a whole batch for one message, so each of them is tried again alone. So are the later
-        // messages of their keys, which must come last.
-        let mut resent = HashSet::new();
-        let mut failed = HashMap::new();
-        let settle = |(&message, mut report): (&&Outgoing, Report)| {
-            let key = (message.topic.clone(), message.key.clone());
-            if let Some(reason) = failed.get(&key) {
-                return Delivery::Failed(String::clone(reason));
-            }
-            if matches!(report, Report::Suspect(_)) || (report == Report::Sent && resent.contains(&key)) {
-                report = producer.send(&[message], deadline)[0];
-                resent.insert(key.clone());
-            }
-            match report {
-                Report::Sent => Delivery::Sent,
-                Report::Refused(code) => Delivery::Refused(producer.explain(message, code)),
-                Report::Suspect(code) | Report::Failed(code) => {
-                    Delivery::Failed(failed.entry(key).or_insert(producer.explain(message, code)).clone())
-                }
-            }
-        };
-        if reports.iter().all(|report| *report == Report::Sent) {
-            return vec![Delivery::Sent; messages.len()];
+        let mut page = Page { producer, deadline: Instant::now() + DEADLINE, failed: HashMap::new() };
+        let (mut deliveries, mut rest) = (Vec::with_capacity(messages.len()), messages);
+        while !rest.is_empty() {
+            let round = rest.split_off(..page.producer.batchful(rest)).unwrap_or_default();
+            page.send(round, &mut deliveries);
         }
-        messages.iter().zip(reports).map(settle).collect()
+        deliveries
     }
 
     fn take_over(&mut self) -> Result<Option<i64>, String> {
@@ -117,6 +96,42 @@ impl Publisher for KafkaPublisher {
             Err(_) => _ = session.producer.client.safe().abort_transaction(Duration::from_secs(1)),
         }
         result
+    }
+}
+
+/// After a batch has failed for good, librdkafka goes on to its partition's next one, out of order. So a page goes in
+/// rounds that each fit one batch, and a key that has failed sits out the rest.
+struct Page<'a> {
+    producer: &'a mut Producer,
+    deadline: Instant,
+    /// Why, by topic and key.
+    failed: HashMap<(&'a str, Option<&'a [u8]>), String>,
+}
+
+impl<'a> Page<'a> {
+    fn send(&mut self, round: &[&'a Outgoing], deliveries: &mut Vec<Delivery>) {
+        let key = |message: &'a Outgoing| (message.topic.as_str(), message.key.as_deref());
+        let goes = Vec::from_iter(round.iter().map(|message| !self.failed.contains_key(&key(message))));
+        let going = Vec::from_iter(round.iter().zip(&goes).filter_map(|(message, goes)| goes.then_some(*message)));
+        let mut reports = self.producer.send(&going, self.deadline).into_iter();
+        for (&message, goes) in round.iter().zip(goes) {
+            let report = if goes { reports.next() } else { None };
+            let delivery = match report.filter(|_| !self.failed.contains_key(&key(message))) {
+                None => Delivery::Failed(self.failed[&key(message)].clone()),
+                Some(Report::Sent) => Delivery::Sent,
+                Some(Report::Refused(code)) => Delivery::Refused(self.producer.explain(message, code)),
+                Some(Report::Suspect(_)) => {
+                    self.send(&[message], deliveries);
+                    continue;
+                }
+                Some(Report::Failed(code)) => {
+                    let reason = self.producer.explain(message, code);
+                    self.failed.insert(key(message), reason.clone());
+                    Delivery::Failed(reason)
+                }
+            };
+            deliveries.push(delivery);
+        }
     }
 }
 
