@@ -163,12 +163,11 @@ impl Scope {
     }
 
     pub fn call(&mut self, request: Request) -> Result<Reply, Halt> {
-        let described = serde_json::to_vec(&request).unwrap_or_default();
         let headers = request.headers.iter().map(|(name, value)| name.len() + value.len());
         self.spend(request.path.len() + request.body.len() + headers.sum::<usize>())?;
         self.require(Capability::Service, &request.service)?;
         self.word("a call's label", &request.label)?;
-        let digest = xxh3_64(&described) as Digest;
+        let digest = xxh3_64(&serde_json::to_vec(&request).unwrap_or_default()) as Digest;
         let replies = self.subject.iter().flat_map(|subject| &subject.replies);
         match replies.into_iter().find(|(answered, _)| *answered == digest) {
             Some((_, reply)) => Ok(reply.clone()),

@@ -1,0 +1,86 @@
+//! Routes for lists. A change is in force on this host when it answers, and on the others within a second.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Path, Query, State},
+};
+use onceward_outside::ListHead;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Page, blocking,
+    extract::{By, Paging},
+};
+use crate::{
+    host::Host,
+    problem::{Problem, Result},
+    text,
+};
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub listed: bool,
+    /// Whether this request made it so.
+    pub changed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replaced {
+    pub entries: usize,
+}
+
+type Hosted = State<Arc<Host>>;
+
+pub async fn names(State(host): Hosted) -> Result<Json<Vec<ListHead>>> {
+    blocking(move || Ok(host.shared.lists.names()?)).await
+}
+
+pub async fn entries(
+    State(host): Hosted,
+    Path(list): Path<String>,
+    Query(paging): Query<Paging<String>>,
+) -> Result<Json<Page<String, String>>> {
+    blocking(move || {
+        let values = host.shared.lists.entries(&list, paging.after.as_deref().unwrap_or(""), paging.limit())?;
+        Ok(paging.page(values, String::clone))
+    })
+    .await
+}
+
+pub async fn replace(
+    State(host): Hosted,
+    Path(list): Path<String>,
+    By(actor): By,
+    body: Bytes,
+) -> Result<Json<Replaced>> {
+    blocking(move || {
+        let text = std::io::read_to_string(text::decode(&body[..]));
+        let text =
+            text.map_err(|_| Problem::invalid("bad-list", "the list is not UTF-8 text").fix("save it as UTF-8"))?;
+        Ok(Replaced { entries: host.shared.lists.replace(&list, &text, &actor)? })
+    })
+    .await
+}
+
+pub async fn contains(State(host): Hosted, Path((list, value)): Path<(String, String)>) -> Result<Json<Entry>> {
+    blocking(move || Ok(Entry { listed: host.shared.lists.contains(&list, &value)?, changed: false })).await
+}
+
+pub async fn add(
+    State(host): Hosted,
+    Path((list, value)): Path<(String, String)>,
+    By(actor): By,
+) -> Result<Json<Entry>> {
+    blocking(move || Ok(Entry { listed: true, changed: host.shared.lists.add(&list, &value, &actor)? })).await
+}
+
+pub async fn remove(
+    State(host): Hosted,
+    Path((list, value)): Path<(String, String)>,
+    By(actor): By,
+) -> Result<Json<Entry>> {
+    blocking(move || Ok(Entry { listed: false, changed: host.shared.lists.remove(&list, &value, &actor)? })).await
+}

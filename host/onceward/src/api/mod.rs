@@ -1,0 +1,98 @@
+//! The admin API. Everything under `/v1` needs a token, and every error is an RFC 9457 problem.
+
+pub mod dead_letters;
+mod extract;
+pub mod lists;
+pub mod outbox;
+pub mod pipelines;
+pub mod token;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    http::{StatusCode, header},
+    middleware,
+    response::{IntoResponse, Response},
+    routing::{get, post, put},
+};
+pub use extract::Page;
+
+use crate::{
+    host::Host,
+    problem::{Problem, Result},
+};
+
+/// For a component or a list. Other bodies are held to axum's 2 MiB.
+const LARGEST_UPLOAD: usize = 256 << 20;
+const PROBLEM_JSON: &str = "application/problem+json";
+
+pub fn router(host: Arc<Host>, token: &str) -> Router {
+    let upload = DefaultBodyLimit::max(LARGEST_UPLOAD);
+    let v1 = Router::new()
+        .route("/pipelines", get(pipelines::list))
+        .route("/pipelines/", get(pipelines::list))
+        .route("/pipelines/{name}", get(pipelines::status))
+        .route("/pipelines/{name}/plugin", put(pipelines::deploy).layer(upload))
+        .route("/pipelines/{name}/pause", post(pipelines::pause))
+        .route("/pipelines/{name}/resume", post(pipelines::resume))
+        .route("/pipelines/{name}/seek", post(pipelines::seek))
+        .route("/pipelines/{name}/shed", put(pipelines::shed))
+        .route("/pipelines/{name}/events/{*id}", get(pipelines::event))
+        .route("/pipelines/{name}/keys/{*key}", get(pipelines::key))
+        .route("/pipelines/{name}/operations", get(pipelines::operations))
+        .route("/pipelines/{name}/dead-letters", get(dead_letters::list))
+        .route("/pipelines/{name}/dead-letters/replay", post(dead_letters::replay))
+        .route("/pipelines/{name}/dead-letters/discard", post(dead_letters::discard))
+        .route("/pipelines/{name}/outbox", get(outbox::list))
+        .route("/pipelines/{name}/outbox/retry", post(outbox::retry))
+        .route("/pipelines/{name}/outbox/discard", post(outbox::discard))
+        .route("/lists", get(lists::names))
+        .route("/lists/{list}", get(lists::entries).put(lists::replace).layer(upload))
+        .route("/lists/{list}/entries/{*value}", get(lists::contains).put(lists::add).delete(lists::remove))
+        .fallback(StatusCode::NOT_FOUND)
+        .layer(middleware::from_fn_with_state(token::Guard::new(token), token::check));
+
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        // The API is served only once every pipeline has started. One that is sick later says so in its status.
+        .route("/readyz", get("ready\n"))
+        .route("/metrics", get(metrics))
+        .nest("/v1", v1)
+        .layer(middleware::map_response(as_problem))
+        .with_state(host)
+}
+
+async fn metrics(State(host): State<Arc<Host>>) -> Result<impl IntoResponse> {
+    let Json(page) = blocking(move || Ok(host.shared.metrics.render(&host.statuses()))).await?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
+}
+
+/// The store and the sandbox block, so a handler's work is done off the I/O threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Json<T>> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?.map(Json)
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut body = serde_json::json!(self);
+        body["type"] = "about:blank".into();
+        body["title"] = status.canonical_reason().into();
+        (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], body.to_string()).into_response()
+    }
+}
+
+/// Gives axum's own refusals, such as an unknown route or a body that is too large, the same form as ours.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON) {
+        return response;
+    }
+    let title = status.canonical_reason().unwrap_or("error").to_lowercase();
+    let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let detail = if said.is_empty() { title.as_str().into() } else { String::from_utf8_lossy(&said) };
+    Problem::new(status, &title.replace(' ', "-"), detail).into_response()
+}

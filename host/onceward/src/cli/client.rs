@@ -1,0 +1,116 @@
+//! Talks to a host's admin API.
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    time::Duration,
+};
+
+use reqwest::{Method, blocking::RequestBuilder};
+use serde::{Serialize, de::DeserializeOwned};
+use url::Url;
+
+use crate::{
+    api::token,
+    problem::{Problem, Result},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Talking to a host")]
+pub struct Options {
+    /// The host's admin API
+    #[arg(long, global = true, env = "ONCEWARD_URL", default_value = "http://127.0.0.1:7700")]
+    url: String,
+    /// Print the API's JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+    /// Why, for the log of operations
+    #[arg(long, global = true)]
+    reason: Option<String>,
+}
+
+pub struct Client {
+    http: reqwest::blocking::Client,
+    base: Url,
+    token: Option<String>,
+    reason: Option<String>,
+    json: bool,
+}
+
+impl Options {
+    pub fn connect(&self) -> Result<Client> {
+        let url = if self.url.contains("://") { &self.url } else { &format!("http://{}", self.url) };
+        let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.ok_or_else(|| {
+            Problem::invalid("bad-url", "--url is not an HTTP URL").fix("write one like http://127.0.0.1:7700")
+        })?;
+        // The local host's token is never sent to another machine, or through a proxy.
+        let is_local = matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let stored = || token::stored(base.port_or_known_default().filter(|_| is_local)?);
+        let token = std::env::var(token::VARIABLE).ok().as_deref().and_then(token::tidy).or_else(stored);
+
+        let http = reqwest::blocking::Client::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .timeout(Duration::from_secs(300));
+        let http = if is_local { http.no_proxy() } else { http }
+            .build()
+            .map_err(|error| Problem::unavailable("no-client", error))?;
+        Ok(Client { http, base, token, reason: self.reason.clone(), json: self.json })
+    }
+}
+
+impl Client {
+    /// A request to a path below `/v1`. Each step may hold any text.
+    pub fn request(&self, method: Method, steps: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push("v1").extend(steps);
+        let reason = self.reason.as_ref().filter(|_| method != Method::GET);
+        let request = self.http.request(method, url).query(&[("reason", reason)]);
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    pub fn get(&self, steps: &[&str]) -> RequestBuilder {
+        self.request(Method::GET, steps)
+    }
+
+    pub fn post(&self, steps: &[&str], body: &impl Serialize) -> RequestBuilder {
+        self.request(Method::POST, steps).json(body)
+    }
+
+    pub fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let origin = self.base.origin().ascii_serialization();
+        let unreachable = |error: reqwest::Error| {
+            let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+            Problem::unavailable(
+                "host-unreachable",
+                format!("cannot reach a host at {origin}: {}", cause.unwrap_or(&error)),
+            )
+            .fix("start one with `onceward run`, or name it with --url or ONCEWARD_URL")
+        };
+        let response = request.send().map_err(unreachable)?;
+        let (status, body) = (response.status(), response.bytes().map_err(unreachable)?);
+        let answer = if status.is_success() {
+            serde_json::from_slice(&body).map(Ok)
+        } else {
+            serde_json::from_slice(&body).map(Err)
+        };
+        answer.map_err(|_| {
+            Problem::unavailable("not-a-host", format!("{origin} answered {status}, and not as this Onceward would"))
+        })?
+    }
+
+    /// Prints the answer: as JSON for scripts, or in words for people.
+    pub fn show<T: Serialize + DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        words: impl FnOnce(T) -> String,
+    ) -> Result<()> {
+        self.print(self.send(request)?, words)
+    }
+
+    pub fn print<T: Serialize>(&self, answer: T, words: impl FnOnce(T) -> String) -> Result<()> {
+        let text =
+            if self.json { serde_json::to_string_pretty(&answer).map_err(io::Error::from)? } else { words(answer) };
+        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    }
+}

@@ -1,0 +1,99 @@
+//! The command line.
+
+mod build;
+mod client;
+mod dlq;
+mod inspect;
+mod lists;
+mod operate;
+mod outbox;
+pub mod output;
+mod produce;
+mod status;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::{self, Config},
+    demo::Demo,
+    problem::Result,
+    serve,
+};
+
+/// Runs Kafka consumers whose business rules are WebAssembly plugins. Each event takes effect once, in its key's
+/// order, or waits where an operator can see it.
+#[derive(Parser)]
+#[command(name = "onceward", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    client: client::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Run {
+        #[arg(long, short, default_value = config::DEFAULT_FILE)]
+        config: PathBuf,
+    },
+    /// See it all work: an embedded broker, the shipped plugins, generated traffic, and a check of the result
+    Demo(Demo),
+    /// Build a plugin's source into a checked component
+    Build(build::Build),
+    /// Send the events in a file to a topic
+    Produce(produce::Produce),
+    /// Show how pipelines stand, and why one is not moving
+    Status(status::Status),
+    /// Tell an event's whole story
+    Trace(inspect::Trace),
+    /// Show a key's state, timers and waiting events
+    State(inspect::State),
+    /// Show who changed what in a pipeline
+    Operations(inspect::Operations),
+    /// Swap a pipeline's plugin, on all hosts
+    Deploy(operate::Deploy),
+    /// Stop handling a pipeline's events, on all hosts
+    Pause(operate::Target),
+    /// Let a paused pipeline go on
+    Resume(operate::Target),
+    /// Move partitions to an offset, a time, the start or the end
+    Seek(operate::Seek),
+    /// Set event types aside unhandled, to get through a backlog
+    Shed(operate::Shed),
+    /// List, replay and discard dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Dlq),
+    /// List, retry and discard the messages that Kafka refused
+    #[command(subcommand)]
+    Outbox(outbox::Outbox),
+    /// Show and change lists
+    Lists(lists::Lists),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        let client = || self.client.connect();
+        match self.command {
+            Command::Run { config } => serve::run(&Config::load(&config)?),
+            Command::Demo(demo) => demo.run(),
+            Command::Build(build) => build.run(),
+            Command::Produce(produce) => produce.run(),
+            Command::Status(status) => status.run(&client()?),
+            Command::Trace(trace) => trace.run(&client()?),
+            Command::State(state) => state.run(&client()?),
+            Command::Operations(operations) => operations.run(&client()?),
+            Command::Deploy(deploy) => deploy.run(&client()?),
+            Command::Pause(target) => target.switch("pause", "is paused", &client()?),
+            Command::Resume(target) => target.switch("resume", "goes on", &client()?),
+            Command::Seek(seek) => seek.run(&client()?),
+            Command::Shed(shed) => shed.run(&client()?),
+            Command::Dlq(dlq) => dlq.run(&client()?),
+            Command::Outbox(outbox) => outbox.run(&client()?),
+            Command::Lists(lists) => lists.run(&client()?),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `onceward produce`
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufRead},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use onceward_engine::{Outgoing, Pointer, Stream};
+use onceward_kafka::Cluster;
+use onceward_runtime::{Delivery, Publisher};
+
+use super::output::count;
+use crate::{
+    config::{self, Config},
+    problem::{Problem, Result},
+    text,
+};
+
+const PAGE: usize = 10_000;
+const PAGE_BYTES: usize = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Produce {
+    topic: String,
+    /// One JSON event a line, or - for standard input
+    file: PathBuf,
+    /// A JSON pointer to each event's Kafka key, such as /payload/orderId
+    #[arg(long, value_parser = |text: &str| Pointer::try_from(text.to_owned()))]
+    key: Option<Pointer>,
+    /// Send lines that are not JSON, or that lack the key, as they are
+    #[arg(long)]
+    raw: bool,
+    /// The brokers, in place of a cluster from the config
+    #[arg(long, env = "ONCEWARD_BROKERS")]
+    brokers: Option<String>,
+    #[arg(long, short, default_value = config::DEFAULT_FILE)]
+    config: PathBuf,
+    /// The config's cluster. By default, that of a pipeline that reads the topic
+    #[arg(long)]
+    cluster: Option<String>,
+}
+
+impl Produce {
+    pub fn run(self) -> Result<()> {
+        // The file is read twice, so that a bad line stops it before anything is sent.
+        let mut spool = tempfile::NamedTempFile::new()?;
+        let is_stream =
+            self.file == Path::new("-") || self.file.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
+        if self.file == Path::new("-") {
+            io::copy(&mut io::stdin(), &mut spool)?;
+        } else if is_stream {
+            io::copy(&mut std::fs::File::open(&self.file)?, &mut spool)?;
+        }
+        let path = if is_stream { spool.path() } else { &self.file };
+        self.messages(path)?.try_for_each(|message| message.map(drop))?;
+
+        let cluster = self.cluster()?;
+        cluster.probe(Duration::from_secs(5)).map_err(Problem::broker)?;
+        let (mut publisher, mut messages, mut sent) = (cluster.publisher(None), self.messages(path)?.peekable(), 0);
+        while messages.peek().is_some() {
+            let (mut page, mut bytes) = (Vec::new(), 0);
+            while let Some(next) = messages.next_if(|_| page.len() < PAGE && bytes < PAGE_BYTES) {
+                let (line, message) = next?;
+                bytes += message.body.as_ref().map_or(0, |body| body.len());
+                page.push((line, message));
+            }
+            let deliveries = publisher.publish(&page.iter().map(|(_, message)| message).collect::<Vec<_>>());
+            for ((line, _), delivery) in page.iter().zip(deliveries) {
+                if let Delivery::Refused(reason) | Delivery::Failed(reason) = delivery {
+                    let fix = "mend that, and send the file again: Onceward drops the events that it has already had";
+                    return Err(Problem::unavailable("not-sent", reason)
+                        .at(format!("{}:{line}", self.file.display()))
+                        .fix(fix));
+                }
+            }
+            sent += page.len();
+        }
+        let keys = if self.key.is_some() { "" } else { ", with no Kafka keys (see --key)" };
+        println!("Sent {} to {}{keys}.", count(sent, "event"), self.topic);
+        Ok(())
+    }
+
+    /// Each with the number of its line.
+    fn messages(&self, path: &Path) -> Result<impl Iterator<Item = Result<(usize, Outgoing)>>> {
+        let lines = text::open(path)?
+            .lines()
+            .zip(1..)
+            .filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+        Ok(lines.map(move |(line, number)| {
+            let message =
+                line.map_err(|error| text::unreadable(&self.file, &error)).and_then(|line| self.message(line.trim()));
+            Ok((number, message.map_err(|problem| problem.at(format!("{}:{number}", self.file.display())))?))
+        }))
+    }
+
+    fn message(&self, line: &str) -> Result<Outgoing> {
+        let refuse = |what: String, fix: &str| {
+            Problem::invalid("bad-line", format!("{what}; nothing was sent")).fix(format!("{fix}, or pass --raw"))
+        };
+        let checked = serde_json::from_str::<serde::de::IgnoredAny>(line);
+        if !self.raw && (checked.is_err() || !line.starts_with('{')) {
+            let at = checked.err().map_or(String::new(), |error| format!(" (column {})", error.column()));
+            return Err(refuse(format!("this line is not a JSON object{at}"), "put each event on one line of its own"));
+        }
+        let key = self.key.as_ref().and_then(|pointer| pointer.text(line));
+        if let Some(pointer) = self.key.as_ref().filter(|_| key.is_none() && !self.raw) {
+            return Err(refuse(format!("this event has no string or number at {pointer}"), "correct --key"));
+        }
+        let (key, body) = (key.map(|key| key.into_owned().into()), Some(line.to_owned().into()));
+        Ok(Outgoing { stream: Stream::Emits, topic: self.topic.clone(), key, headers: Vec::new(), body })
+    }
+
+    fn cluster(&self) -> Result<Cluster> {
+        let properties = match &self.brokers {
+            Some(brokers) => BTreeMap::from([("bootstrap.servers".into(), brokers.clone())]),
+            None => {
+                let with_hint = |problem: Problem| {
+                    if problem.at.is_none() {
+                        problem.fix("pass --brokers HOST:PORT, or --config FILE")
+                    } else {
+                        problem
+                    }
+                };
+                let mut config = Config::load(&self.config).map_err(with_hint)?;
+                let reader = config.pipelines.values().find(|pipeline| pipeline.topics.contains(&self.topic));
+                let name = self.cluster.as_deref().or(reader.map(|pipeline| &*pipeline.cluster)).unwrap_or("default");
+                let unknown = || {
+                    Problem::invalid("bad-config", format!("the config has no [kafka.{name}]"))
+                        .fix("name a cluster with --cluster")
+                };
+                config.kafka.remove(name).ok_or_else(unknown)?.0
+            }
+        };
+        Cluster::new(properties).map_err(|bad| Problem::invalid("bad-config", format!("{}: {}", bad.name, bad.reason)))
+    }
+}

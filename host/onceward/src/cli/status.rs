@@ -1,0 +1,93 @@
+//! `onceward status`
+
+use super::{
+    client::Client,
+    output::{age, count, facts, or_dash, row, table},
+};
+use crate::{
+    host::{PartitionStatus, PipelineStatus},
+    problem::Result,
+    text::printable,
+};
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// One pipeline, in detail
+    pipeline: Option<String>,
+}
+
+impl Status {
+    pub fn run(self, client: &Client) -> Result<()> {
+        match &self.pipeline {
+            Some(name) => client.show(client.get(&["pipelines", name]), |status| detail(&status)),
+            None => client.show(client.get(&["pipelines"]), |statuses: Vec<_>| summary(&statuses)),
+        }
+    }
+}
+
+fn summary(statuses: &[PipelineStatus]) -> String {
+    let rows = statuses.iter().map(|status| {
+        let waiting: i64 = status.waiting.values().sum();
+        let (oldest, dead) =
+            (age(status.oldest_unfinished_seconds), status.dead_letters.open + status.dead_letters.redriving);
+        row![status.name, status.state, plugin(status), or_dash(status.lag), waiting, oldest, dead]
+    });
+    let table = table(["PIPELINE", "STATE", "PLUGIN", "LAG", "WAITING", "OLDEST", "DEAD"], rows);
+    let notes = statuses
+        .iter()
+        .flat_map(|status| notes(status).map(move |note| format!("\n{}: {}", status.name, printable(&note))));
+    table + &notes.collect::<String>()
+}
+
+fn detail(status: &PipelineStatus) -> String {
+    let waiting: Vec<_> = status.waiting.iter().map(|(why, count)| format!("{count} {why}")).collect();
+    let (dead, outbox) = (status.dead_letters, status.outbox);
+    let oldest = age(status.oldest_unfinished_seconds);
+    let known = [
+        ("pipeline", Some(format!("{} (group {})", status.name, status.group))),
+        ("state", Some(status.state.clone())),
+        ("plugin", Some(plugin(status))),
+        ("lag", Some(or_dash(status.lag))),
+        ("breaker", serde_json::json!(status.breaker).as_str().map(String::from)),
+        ("waiting", (!waiting.is_empty()).then(|| format!("{}; the oldest for {oldest}", waiting.join(", ")))),
+        ("dead letters", Some(format!("{} open, {} redriving", dead.open, dead.redriving))),
+        (
+            "outbox",
+            (outbox.unsent > 0)
+                .then(|| format!("{} unsent; the oldest for {}", outbox.unsent, age(outbox.oldest_seconds))),
+        ),
+        ("rate", status.rate.map(|rate| format!("at most {rate:.0} events a second"))),
+        ("shedding", (!status.shed.is_empty()).then(|| Vec::from_iter(status.shed.iter().cloned()).join(", "))),
+        ("caught up to", status.caught_up_at.clone()),
+    ];
+    let partitions = status.partitions.iter().map(
+        |PartitionStatus { topic, partition, next_offset, end_offset, lag, owner, stopped }| {
+            let state = stopped.as_ref().map_or("", |stop| &stop.code);
+            row![
+                topic,
+                partition,
+                or_dash(*next_offset),
+                or_dash(*end_offset),
+                or_dash(*lag),
+                or_dash(owner.as_ref()),
+                state
+            ]
+        },
+    );
+    facts(known.into_iter().chain(notes(status).map(|note| ("note", Some(note)))))
+        + "\n"
+        + &table(["TOPIC", "PARTITION", "NEXT", "END", "LAG", "OWNER", "STOPPED"], partitions)
+}
+
+fn plugin(status: &PipelineStatus) -> String {
+    or_dash(status.plugin.as_ref().map(|plugin| format!("{} {}", plugin.name, plugin.version)))
+}
+
+fn notes(status: &PipelineStatus) -> impl Iterator<Item = String> {
+    let alarms = status.alarms.iter().filter(|alarm| status.why.as_ref() != Some(alarm));
+    let held = status
+        .held_key
+        .iter()
+        .map(|held| format!("the key {:?} is held, with {} behind it", held.key, count(held.behind, "event")));
+    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held)
+}

@@ -1,0 +1,133 @@
+//! The config as a file: its syntax, its `${VARIABLES}`, and the lines that errors point to.
+
+use std::{borrow::Cow, ops::Range, path::Path};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use crate::{
+    problem::{Problem, Result},
+    text::nearest,
+};
+
+pub struct Document<'a> {
+    text: &'a str,
+    path: &'a Path,
+    root: Spanned<DeTable<'a>>,
+    /// The values that came from the environment. Errors show their names in their place.
+    secrets: Vec<(String, String)>,
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str, path: &'a Path, environment: Environment) -> Result<Self> {
+        let mut document = Self { text, path, root: Spanned::new(0..0, DeTable::new()), secrets: Vec::new() };
+        let mut root = DeTable::parse(text).map_err(|error| document.explain(&error))?;
+        root.get_mut().iter_mut().try_for_each(|(_, value)| document.expand(value, environment))?;
+        Ok(Self { root, ..document })
+    }
+
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(toml::de::Deserializer::from(self.root.clone())).map_err(|error| self.explain(&error))
+    }
+
+    /// The line of a key, or of as much of its path as is there.
+    pub fn locate(&self, path: &[&str]) -> String {
+        let (mut table, mut span) = (Some(self.root.get_ref()), 0..0);
+        for step in path {
+            let Some((key, value)) = table.and_then(|table| table.get_key_value(*step)) else { continue };
+            (table, span) = (value.get_ref().as_table(), key.span());
+        }
+        self.line(span)
+    }
+
+    pub fn problem(&self, at: String, detail: &str) -> Problem {
+        let detail = self.secrets.iter().fold(detail.to_owned(), |detail, (name, value)| {
+            detail
+                .replace(&format!("{value:?}"), &format!("${{{name}}}"))
+                .replace(&format!("`{value}`"), &format!("${{{name}}}"))
+        });
+        Problem::invalid("bad-config", detail).at(at)
+    }
+
+    fn line(&self, span: Range<usize>) -> String {
+        let line = 1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        format!("{}:{line}", self.path.display())
+    }
+
+    /// Never quotes the line itself, which may hold a password.
+    fn explain(&self, error: &toml::de::Error) -> Problem {
+        let (at, message) = (self.line(error.span().unwrap_or(0..0)), error.message().trim());
+        // serde quotes the name at fault, and then the valid ones, in backticks.
+        let mut names = message.split('`').skip(1).step_by(2);
+        let Some(name) = names.next() else { return self.problem(at, message) };
+        if message.starts_with("missing field") {
+            return self
+                .problem(at, &format!("this table has no `{name}`"))
+                .fix(format!("add a line `{name} = …` to it"));
+        }
+        let kind = match message {
+            _ if message.starts_with("unknown field") => "key",
+            _ if message.starts_with("unknown variant") => "value",
+            _ => return self.problem(at, message),
+        };
+        let valid: Vec<_> = names.collect();
+        let problem = self.problem(at, &format!("unknown {kind} `{name}`"));
+        match nearest(name, valid.iter().copied()) {
+            Some(meant) => problem.fix(format!("did you mean `{meant}`? Valid here: {}", valid.join(", "))),
+            None => problem.fix("remove it"),
+        }
+    }
+
+    fn expand(&mut self, value: &mut Spanned<DeValue<'a>>, environment: Environment) -> Result<()> {
+        let span = value.span();
+        match value.get_mut() {
+            DeValue::Table(table) => table.iter_mut().try_for_each(|(_, value)| self.expand(value, environment)),
+            DeValue::Array(values) => values.iter_mut().try_for_each(|value| self.expand(value, environment)),
+            DeValue::String(text) if text.contains("${") => {
+                *text = Cow::Owned(self.substitute(text, environment).map_err(|problem| problem.at(self.line(span)))?);
+                Ok(())
+            }
+            // A time may be written with or without quotes.
+            DeValue::Datetime(time) => {
+                *value.get_mut() = DeValue::String(time.to_string().into());
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fills in `${NAME}` and `${NAME:-default}`. `$${` stands for `${`.
+    fn substitute(&mut self, mut rest: &str, environment: Environment) -> Result<String> {
+        let mut filled = String::new();
+        while let Some((before, after)) = rest.split_once("${") {
+            filled += before;
+            if filled.ends_with('$') && !before.is_empty() {
+                filled.push('{');
+                rest = after;
+                continue;
+            }
+            let unclosed =
+                || Problem::invalid("bad-config", "a ${ is not closed").fix("add the }, or write $${ for a plain ${");
+            let (variable, after) = after.split_once('}').ok_or_else(unclosed)?;
+            let (name, default) =
+                variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
+            let value = environment(name).inspect(|value| self.secrets.push((name.into(), value.clone())));
+            let value = value.or(default.map(String::from)).ok_or_else(|| {
+                Problem::invalid("bad-config", format!("the environment variable {name} is not set"))
+                    .fix(format!("set it, or give a default: ${{{name}:-value}}"))
+            })?;
+            // A password may hold any character, and in a URL most would be read as something else.
+            let is_password =
+                filled.split_once("://").is_some_and(|(_, user)| user.ends_with(':')) && after.starts_with('@');
+            filled += &if is_password { utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string() } else { value };
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+}

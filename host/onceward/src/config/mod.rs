@@ -1,0 +1,267 @@
+//! `onceward.toml`: what it may say, and the defaults for what it does not.
+
+mod check;
+mod document;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use onceward_engine::{
+    BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Time,
+};
+use onceward_outside::{LookupConfig, ServiceConfig};
+use onceward_runtime::StandbyPolicy;
+use serde::Deserialize;
+
+use crate::{problem::Result, text};
+
+pub const DEFAULT_FILE: &str = "onceward.toml";
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// Makes this host a static member of its groups, so that a restart causes no rebalance.
+    pub instance_id: Option<String>,
+    #[serde(default)]
+    pub store: StoreConfig,
+    #[serde(default)]
+    pub admin: AdminConfig,
+    pub redis: Option<RedisConfig>,
+    #[serde(default)]
+    pub kafka: BTreeMap<String, Properties>,
+    #[serde(default)]
+    pub pipelines: BTreeMap<String, PipelineConfig>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `url`")]
+pub struct StoreConfig {
+    pub url: String,
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self { url: "sqlite://onceward.db".into() }
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdminConfig {
+    pub listen: Listen,
+}
+
+impl Default for AdminConfig {
+    fn default() -> Self {
+        Self { listen: Listen(([127, 0, 0, 1], 7700).into()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub SocketAddr);
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let address = text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse();
+        address
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not an address and a port; write one like \"127.0.0.1:7700\""))
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RedisConfig {
+    pub url: String,
+}
+
+/// librdkafka's properties. TOML reads an unquoted `a.b` as a table, so tables are flattened again.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(from = "toml::Table")]
+pub struct Properties(pub BTreeMap<String, String>);
+
+impl From<toml::Table> for Properties {
+    fn from(table: toml::Table) -> Self {
+        fn text(value: toml::Value) -> String {
+            match value {
+                toml::Value::String(text) => text,
+                toml::Value::Array(values) => values.into_iter().map(text).collect::<Vec<_>>().join(","),
+                value => value.to_string(),
+            }
+        }
+        let properties = table.into_iter().flat_map(|(name, value)| match value {
+            toml::Value::Table(inner) => {
+                Self::from(inner).0.into_iter().map(|(rest, value)| (format!("{name}.{rest}"), value)).collect()
+            }
+            value => vec![(name, text(value))],
+        });
+        Self(properties.collect())
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PipelineConfig {
+    pub topics: Vec<String>,
+    pub plugin: PathBuf,
+    #[serde(default = "default_cluster")]
+    pub cluster: String,
+    pub group: Option<String>,
+    pub store: Option<StoreConfig>,
+    #[serde(default)]
+    pub start: Start,
+    #[serde(default)]
+    pub settings: toml::Table,
+
+    pub key: Option<Pointer>,
+    #[serde(default)]
+    pub idempotency_key: Vec<Pointer>,
+    #[serde(default)]
+    pub filter: Vec<Filter>,
+    pub delay: Option<Delay>,
+
+    #[serde(default)]
+    pub emit: Vec<String>,
+    #[serde(default)]
+    pub emit_mode: EmitMode,
+    #[serde(default)]
+    pub lists: Vec<String>,
+    #[serde(default)]
+    pub tables: Vec<String>,
+    #[serde(default)]
+    pub services: BTreeMap<String, ServiceConfig>,
+    #[serde(default)]
+    pub lookups: BTreeMap<String, LookupConfig>,
+
+    #[serde(default)]
+    pub retry: RetryPolicy,
+    #[serde(default)]
+    pub breaker: BreakerPolicy,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default)]
+    pub dlq: DlqForm,
+    pub rate: Option<RatePolicy>,
+    pub standby: Option<StandbyPolicy>,
+
+    /// Where it stands in the file, such as `onceward.toml:12`.
+    #[serde(skip)]
+    pub at: String,
+}
+
+fn default_cluster() -> String {
+    "default".into()
+}
+
+/// Where to begin when neither the store nor the group has an offset.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Start {
+    #[default]
+    Earliest,
+    /// The moment when the pipeline first ran, so that a partition added later is still read whole.
+    Latest,
+    At(Time),
+}
+
+impl TryFrom<String> for Start {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match &*text.trim().to_lowercase() {
+            "earliest" => Ok(Self::Earliest),
+            "latest" => Ok(Self::Latest),
+            time => time.parse().map(|time: jiff::Timestamp| Self::At(time.as_millisecond())).map_err(|_| {
+                format!("{text:?} is not a place to start; write \"earliest\", \"latest\" or a time like \"2027-01-02T09:00:00Z\"")
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EmitMode {
+    /// A repeat has the same event id.
+    #[default]
+    AtLeastOnce,
+    Transactional,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = text::read(path).map_err(|problem| match problem.fix {
+            None => problem.fix("name the config with --config FILE"),
+            Some(_) => problem,
+        })?;
+        Self::parse(&text, path, &|name| std::env::var(name).ok())
+    }
+
+    /// Relative paths in the text start from the folder of `path`.
+    pub fn parse(text: &str, path: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let document = document::Document::parse(text, path, environment)?;
+        let mut config: Self = document.deserialize()?;
+        check::check(&config, &document)?;
+
+        let folder = path.parent().unwrap_or(Path::new(""));
+        config.store.anchor(folder);
+        for (name, pipeline) in &mut config.pipelines {
+            pipeline.at = document.locate(&["pipelines", name]);
+            pipeline.plugin = folder.join(&pipeline.plugin);
+            pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
+        }
+        Ok(config)
+    }
+}
+
+impl StoreConfig {
+    fn anchor(&mut self, folder: &Path) {
+        if let Some(path) = self.url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path)) {
+            self.url = format!("sqlite://{}", folder.join(path).display());
+        }
+    }
+}
+
+impl PipelineConfig {
+    pub fn group<'a>(&'a self, name: &'a str) -> &'a str {
+        self.group.as_deref().unwrap_or(name)
+    }
+
+    /// The settings as the plugin gets them.
+    pub fn settings_json(&self) -> String {
+        serde_json::to_string(&self.settings).expect("TOML's keys are strings")
+    }
+
+    pub fn policy(&self, name: &str) -> Policy {
+        let grants = [
+            (Capability::Emit, self.emit.clone()),
+            (Capability::List, self.lists.clone()),
+            (Capability::Table, self.tables.clone()),
+            (Capability::Service, self.services.keys().cloned().collect()),
+            (Capability::Lookup, self.lookups.keys().cloned().collect()),
+        ];
+        Policy {
+            pipeline: name.into(),
+            configured_at: self.at.clone(),
+            key: self.key.clone(),
+            idempotency_key: self.idempotency_key.clone(),
+            delay: self.delay.clone(),
+            filters: self.filter.clone(),
+            retry: self.retry.clone(),
+            breaker: self.breaker.clone(),
+            limits: self.limits.clone(),
+            grants: grants
+                .into_iter()
+                .flat_map(|(kind, names)| names.into_iter().map(move |name| (kind, name)))
+                .collect(),
+            dlq: self.dlq,
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! One pipeline on this host: what its threads and the admin API share.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+use onceward_engine::Policy;
+use onceward_kafka::{Cluster, Inspector};
+use onceward_outside::Facts;
+use onceward_runtime::{Hindrance, Mailbox, Note, Status};
+use onceward_store::{PipelineStore, Store, Switches};
+use parking_lot::Mutex;
+
+use super::{
+    Shared,
+    plugin::Loaded,
+    relays::Relays,
+    supervisor::{self, Signal},
+};
+use crate::{
+    config::{PipelineConfig, Properties},
+    problem::{Problem, Result},
+};
+
+/// A lane swaps between two batches, unless it is waiting out one of the store's deadlines.
+const SWAP_DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Pipeline {
+    pub name: String,
+    pub config: PipelineConfig,
+    pub store: PipelineStore,
+    pub(super) policy: Arc<Policy>,
+    pub(super) cluster: Cluster,
+    /// Made when a seek or a standby first needs it.
+    pub(super) inspector: Mutex<Option<Inspector>>,
+    pub(super) facts: Arc<Facts>,
+    pub(super) shared: Shared,
+    pub(super) relays: Relays,
+    pub(super) link: Mutex<Link>,
+    pub(super) report: Mutex<Report>,
+    /// Held from reading the stored switches until they are in force, so that an older reading cannot come last.
+    following: Mutex<()>,
+    supervisor: Mutex<Option<(mpsc::Sender<Signal>, JoinHandle<()>)>>,
+}
+
+/// What a lane starts from, and the way to the one that is running.
+#[derive(Default)]
+pub(super) struct Link {
+    pub switches: Switches,
+    pub plugin: Option<Loaded>,
+    pub mailbox: Option<Mailbox>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Report {
+    pub lane: Status,
+    /// Why there is no lane, if there is none.
+    pub idle: Option<Hindrance>,
+    /// Why the config's plugin file was not deployed, and why the stored version is not running here.
+    pub unfit_file: Option<Problem>,
+    pub unfit_deployment: Option<Problem>,
+    pub restarts: u64,
+}
+
+impl Pipeline {
+    /// Does all that can fail for a reason in the config, and starts nothing.
+    pub(super) fn prepare(
+        name: &str,
+        config: &PipelineConfig,
+        kafka: &Properties,
+        store: &Store,
+        shared: &Shared,
+    ) -> Result<Arc<Self>> {
+        let bad_config = |reason: String| Problem::invalid("bad-config", reason).at(&config.at);
+        let store = store.pipeline(name, config.group(name))?;
+        for list in config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)) {
+            shared.lists.watch(list)?;
+        }
+        let facts =
+            Facts::new(shared.lists.clone(), &store, &config.lookups, shared.redis.clone()).map_err(bad_config)?;
+        let pipeline = Arc::new(Self {
+            name: name.into(),
+            config: config.clone(),
+            store,
+            policy: config.policy(name).into(),
+            cluster: Cluster::new(kafka.0.clone()).map_err(|bad| bad_config(bad.reason))?,
+            inspector: Mutex::default(),
+            facts: facts.into(),
+            shared: shared.clone(),
+            relays: Relays::default(),
+            link: Mutex::default(),
+            report: Mutex::new(Report {
+                idle: Some(Hindrance::new("starting", "the pipeline is starting")),
+                ..Report::default()
+            }),
+            following: Mutex::default(),
+            supervisor: Mutex::default(),
+        });
+        pipeline.deploy_configured()?;
+        Ok(pipeline)
+    }
+
+    pub(super) fn start(self: &Arc<Self>) -> Result<()> {
+        self.relays.start(self)?;
+        *self.supervisor.lock() = Some(supervisor::spawn(self.clone())?);
+        Ok(())
+    }
+
+    /// Returns the thread that ends once the pipeline has stopped.
+    pub(super) fn stop(&self) -> Option<JoinHandle<()>> {
+        let (signals, thread) = self.supervisor.lock().take()?;
+        _ = signals.send(Signal::Stop);
+        Some(thread)
+    }
+
+    /// Has the supervisor follow the store, if these switches are news.
+    pub(super) fn notice(&self, switches: &Switches) {
+        if self.link.lock().switches != *switches && !self.following.is_locked() {
+            self.supervisor.lock().as_ref().inspect(|(signals, _)| _ = signals.send(Signal::Follow));
+        }
+    }
+
+    /// Puts the stored switches and plugin in force on this host. `loaded` saves a compile, if it is that plugin.
+    pub fn follow(&self, loaded: Option<Loaded>) -> Result<()> {
+        let _following = self.following.lock();
+        let switches = self.store.store().switches()?.remove(&self.name).unwrap_or_default();
+        let known = self.link.lock().switches.clone();
+        if switches.control != known.control {
+            let mut link = self.link.lock();
+            link.switches.control = switches.control.clone();
+            link.tell(Note::Control(switches.control));
+        }
+        let Some(id) = switches.deployment.filter(|id| known.deployment != Some(*id)) else { return Ok(()) };
+
+        let loaded = match loaded.filter(|loaded| loaded.deployment.id == id) {
+            Some(loaded) => Ok(loaded),
+            None => self.load(self.store.deployment(id)?),
+        };
+        let started = loaded.and_then(|loaded| Ok((self.instantiate(&loaded)?, loaded)));
+        self.report.lock().unfit_deployment = started.as_ref().err().cloned();
+        let mut link = self.link.lock();
+        link.switches.deployment = Some(id);
+        let (guest, loaded) =
+            started.inspect_err(|problem| tracing::error!(pipeline = self.name, "{}", problem.detail))?;
+
+        let (done, swapped) = mpsc::channel();
+        tracing::info!(
+            pipeline = self.name,
+            plugin = loaded.deployment.name,
+            version = loaded.deployment.version,
+            "live"
+        );
+        link.plugin = Some(loaded);
+        link.tell(Note::Swap(Box::new(guest), done));
+        drop(link);
+        match swapped.recv_timeout(SWAP_DEADLINE) {
+            Err(mpsc::RecvTimeoutError::Timeout) => Err(Problem::unavailable(
+                "swap-pending",
+                "the plugin is stored, and takes over when the pipeline next moves",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells this host's lane at once of commands that were just stored. The others find them within a second.
+    pub fn announce_commands(&self) {
+        self.link.lock().tell(Note::Commands);
+        self.relays.wake_all();
+    }
+}
+
+impl Link {
+    pub fn tell(&self, note: Note) {
+        self.mailbox.as_ref().inspect(|mailbox| _ = mailbox.send(note));
+    }
+}

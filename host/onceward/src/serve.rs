@@ -1,0 +1,105 @@
+//! The service as a process: a host, its admin API, its logs and its signals.
+
+use std::{
+    io::IsTerminal,
+    net::{SocketAddr, TcpListener},
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{Signal, SignalKind, signal},
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    api,
+    config::Config,
+    host::Host,
+    problem::{Problem, Result},
+};
+
+/// Within Kubernetes' default grace of 30 s. Whatever is uncommitted by then is read again by the next owner.
+const STOP_DEADLINE: Duration = Duration::from_secs(20);
+
+pub struct Service {
+    pub host: Arc<Host>,
+    pub address: SocketAddr,
+    runtime: Runtime,
+    signals: [Signal; 2],
+}
+
+/// `ONCEWARD_LOG` overrides the filter.
+pub fn start_logging(default_filter: &str) {
+    let filter = EnvFilter::try_from_env("ONCEWARD_LOG").unwrap_or_else(|_| default_filter.into());
+    let is_terminal = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(is_terminal)
+        .with_target(false)
+        .init();
+}
+
+pub fn run(config: &Config) -> Result<()> {
+    start_logging("info,wasmtime=warn,cranelift=warn");
+    let mut service = Service::start(config, api::token::for_host)?;
+    tracing::info!("the admin API is at http://{}", service.address);
+    service.wait_for_signal();
+    tracing::info!("stopping");
+    service.stop();
+    Ok(())
+}
+
+impl Service {
+    /// `token` is given the port that the admin API got.
+    pub fn start(config: &Config, token: fn(u16) -> Result<String>) -> Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("io").enable_all().build()?;
+        let listen = config.admin.listen.0;
+        let listener = TcpListener::bind(listen).map_err(|error| {
+            Problem::unavailable("cannot-listen", format!("cannot listen on {listen}: {error}"))
+                .fix("stop what is using that address, or set another as `listen` under [admin]")
+        })?;
+        let address = listener.local_addr()?;
+        let token = token(address.port())?;
+        let signals = {
+            let _context = runtime.enter();
+            [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
+        };
+
+        let machine = gethostname::gethostname().to_string_lossy().into_owned();
+        let name = config.instance_id.clone().unwrap_or_else(|| format!("{machine}:{}", address.port()));
+        let host = Host::start(config, &name, runtime.handle().clone())?;
+
+        listener.set_nonblocking(true)?;
+        let router = api::router(host.clone(), &token);
+        runtime.spawn(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await });
+        Ok(Self { host, address, runtime, signals })
+    }
+
+    /// Returns on SIGTERM or SIGINT, even one that came during the start.
+    pub fn wait_for_signal(&mut self) {
+        let [terminate, interrupt] = &mut self.signals;
+        self.runtime.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+    }
+
+    pub fn stop(self) {
+        let (done, stopped) = mpsc::channel();
+        thread::spawn(move || {
+            self.host.stop();
+            done.send(())
+        });
+        if stopped.recv_timeout(STOP_DEADLINE).is_err() {
+            tracing::warn!("the store or the broker is not answering; stopping without them loses nothing");
+        }
+        self.runtime.shutdown_background();
+    }
+}
