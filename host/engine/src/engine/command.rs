@@ -30,6 +30,7 @@ impl Engine {
             return Ok(());
         }
         self.touch(&key, &home, true);
+        self.open.has_spent = true;
         // Only a command changes an item that is not live. A live one may have moved on since it was read, and if
         // it has left the inbox, the command stays in the store to be read again with what became of it.
         if item.life.wait.is_live() {
@@ -38,7 +39,6 @@ impl Engine {
         }
         self.enqueue(&key);
         self.open.batch.spent_commands.push(id);
-        self.open.has_spent = true;
         self.open.work += 1;
         self.open.bytes += item.event.message.weight();
 

@@ -137,9 +137,10 @@ impl Lane {
                 next = next.min(self.hint_due(Clock::Wall).max(now + 1));
             }
         }
+        // Once the breaker's time is up, the engine has work: it gets its step now, or when the commit ends.
         Ok(match self.engine.breaker() {
-            (BreakerState::Closed, _) => next,
-            (_, until) => next.min(until.max(now + 1)),
+            (state, until) if state != BreakerState::Closed && until > now => next.min(until),
+            _ => next,
         })
     }
 
