@@ -1,1 +1,11 @@
 //! Services, lists and lookups against real servers.
+
+mod caches;
+mod grants;
+mod http;
+mod lists;
+mod lookups;
+mod rig;
+mod services;
+#[path = "../../../../tests/src/tls.rs"]
+mod tls;

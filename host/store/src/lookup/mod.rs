@@ -63,7 +63,7 @@ impl Query {
             let started = Instant::now();
             let answers = self.pool.read(|db| match db.is_postgres() {
                 true => self.on_postgres(db, part, &mut learnt.statement),
-                false => part.iter().map(|list| self.on_sqlite(db, list)).collect(),
+                false => self.on_sqlite(db, part),
             });
             learnt.width = match started.elapsed() {
                 took if took < DEADLINE / 10 => (learnt.width * 2).min(WIDEST),
@@ -84,13 +84,20 @@ impl Query {
         list.iter().any(has_nul).then(|| "an argument holds a NUL".into())
     }
 
-    fn on_sqlite(&self, db: &mut Db, list: &[Value]) -> Result<Rows> {
+    fn on_sqlite(&self, db: &mut Db, lists: &[&[Value]]) -> Result<Vec<Rows>> {
         let query = format!("SELECT * FROM {} LIMIT {MOST_ROWS} + 1", self.template.subquery(|n| format!("${n}")));
-        match db.objects(&query, &list.iter().map(|value| cell(value, false)).collect::<Vec<_>>()) {
-            Ok(objects) => Ok(bounded((objects.len() <= MOST_ROWS).then(|| objects.join(",")))),
-            Err(Error::Data(reason)) => Ok(Err(reason)),
-            Err(error) => Err(error),
-        }
+        // This brings the schema up to date and holds it. sqlx takes a statement's columns before SQLite would notice
+        // a change, and then gives no rows and no error.
+        db.script("BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1")?;
+        let answers = lists.iter().map(|list| {
+            match db.objects(&query, &list.iter().map(|value| cell(value, false)).collect::<Vec<_>>()) {
+                Ok(objects) => Ok(bounded((objects.len() <= MOST_ROWS).then(|| objects.join(",")))),
+                Err(Error::Data(reason)) => Ok(Err(reason)),
+                Err(error) => Err(error),
+            }
+        });
+        let answers = answers.collect::<Result<_>>()?;
+        db.script("COMMIT").map(|()| answers)
     }
 
     fn on_postgres(&self, db: &mut Db, lists: &[&[Value]], kept: &mut Option<String>) -> Result<Vec<Rows>> {
