@@ -38,8 +38,17 @@ impl Seen {
         reader: &mut dyn Reader,
     ) -> Result<(), Failure> {
         let names = names.filter(|name| !self.open.contains_key(*name) && !self.sealed.contains_key(*name));
-        let names = names.filter(|name| self.index == Index::EventIds || self.asked.insert((*name).clone()));
-        self.stored.extend(self.guess.look_up(names, |names| reader.digests(self.index, names))?);
+        let mut read = |names: &[Name]| reader.digests(self.index, names);
+        let found = match self.index {
+            Index::EventIds => self.guess.look_up(names, read)?,
+            // Only applying takes a business key. After a wrong guess, a duplicate that called a service or was
+            // rejected would never meet the index, so these are not guessed at.
+            Index::BusinessKeys => {
+                let names: Vec<_> = names.filter(|name| self.asked.insert((*name).clone())).cloned().collect();
+                if names.is_empty() { Vec::new() } else { read(&names)? }
+            }
+        };
+        self.stored.extend(found);
         Ok(())
     }
 
