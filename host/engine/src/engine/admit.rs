@@ -81,8 +81,7 @@ impl Engine {
         let Some(envelope) = item.event.envelope().filter(|_| !item.identity().is_rival()) else {
             return Ok(Self::unfit(item));
         };
-        let now = self.clocks.wall;
-        self.open.batch.future_dated += u64::from(envelope.occurred_at > now + FUTURE);
+        self.open.batch.future_dated += u64::from(envelope.occurred_at > self.clocks.wall + FUTURE);
         for question in self.screens(envelope).collect::<Vec<_>>() {
             // The list may have changed since this step read ahead.
             let mut answer = self.scope.answer(&question);
@@ -97,14 +96,19 @@ impl Engine {
         if self.shed.contains(&*envelope.event_type) {
             return Ok(Some(Verdict::Shed));
         }
-        let not_before = match self.policy.delay {
-            Some(Delay::Fixed(delay)) if item.event.message.timestamp > 0 => {
-                Some(item.event.message.timestamp.min(now) + delay.0)
-            }
-            Some(Delay::Fixed(delay)) => Some(now + delay.0),
-            _ => envelope.not_before,
+        Ok(self.delayed_until(item).map(Verdict::Delayed))
+    }
+
+    /// When the pipeline's `delay` lets the event run, if that is still to come.
+    pub(super) fn delayed_until(&self, item: &Item) -> Option<Time> {
+        let envelope = item.event.envelope()?;
+        let (sent_at, received_at) = (item.event.message.timestamp, item.life.received_at);
+        let until = match self.policy.delay {
+            Some(Delay::Fixed(delay)) if sent_at > 0 => sent_at.min(received_at) + delay.0,
+            Some(Delay::Fixed(delay)) => received_at + delay.0,
+            _ => envelope.not_before?,
         };
-        Ok(not_before.filter(|until| *until > now).map(Verdict::Delayed))
+        (until > self.clocks.wall).then_some(until)
     }
 
     /// The verdict on an item that no handler may see.

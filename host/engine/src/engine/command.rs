@@ -3,7 +3,7 @@
 use strum::{EnumString, IntoStaticStr};
 
 use super::{Engine, Failure, Reader};
-use crate::{Item, Life, Outcome, Standing, Wait, decide::Verdict};
+use crate::{Item, Life, Outcome, Standing, Wait, Why, decide::Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -70,9 +70,8 @@ impl Engine {
             item.seq = self.touch(&item.key, &event.message.source, true).inbox.next_seq();
             self.enqueue(&item.key);
         }
-        let life = item.life;
-        item.life =
-            Life { wait: Wait::TURN, failures: 0, early_since: None, began_at: None, replies: Vec::new(), ..life };
+        let wait = self.delayed_until(&item).map_or(Wait::TURN, |until| Wait::holding(Why::Delayed, until));
+        item.life = Life { wait, failures: 0, early_since: None, began_at: None, replies: Vec::new(), ..item.life };
         item.life.forced |= forced;
         item.life.letter.iter_mut().for_each(|letter| letter.standing = Standing::Redriving);
         self.keep(item);
