@@ -24,7 +24,6 @@ impl Engine {
         }
         self.open.work += 1;
         self.open.bytes += event.message.weight();
-        self.breaker.admitted();
 
         let Some(record) = self.identify(&event, reader)? else {
             self.audit(&Item::new(event, None, self.clocks.wall), Outcome::Duplicate, 0);
@@ -36,6 +35,10 @@ impl Engine {
             // What finishes on sight has no bearing on its key.
             Some(Verdict::Finished(outcome)) => self.record(&item, outcome, 0, false),
             verdict => {
+                // A probe is not used up by events that the handler will not see.
+                if matches!(verdict, None | Some(Verdict::Delayed(_))) {
+                    self.breaker.admitted();
+                }
                 let entry = self.touch(&item.key, &source, true);
                 item.seq = entry.inbox.next_seq();
                 let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty() && entry.key.timers.is_empty());
