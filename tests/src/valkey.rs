@@ -6,26 +6,45 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
 
+use parking_lot::Mutex;
+use rustix::process::Signal;
+
 use crate::{PATIENCE, Workdir, free_port, wait_until};
 
 /// On loopback, with nothing on disk. Dropping it kills it.
 pub struct Valkey {
-    workdir: Workdir,
+    workdir: Mutex<Workdir>,
     port: u16,
 }
 
 impl Valkey {
     /// Runs the `valkey-server` in the folder `ONCEWARD_TEST_VALKEY_BIN`, or else the one on the path.
     pub fn start() -> Self {
-        let folder = PathBuf::from(env::var_os("ONCEWARD_TEST_VALKEY_BIN").unwrap_or_default());
-        let mut server = Self { workdir: Workdir::new("valkey"), port: free_port() };
-        let mut command = Command::new(folder.join("valkey-server"));
-        server.workdir.spawn(command.args(["--bind", "127.0.0.1", "--save", "", "--port", &server.port.to_string()]));
-        wait_until("Valkey to accept connections", PATIENCE, || {
-            server.workdir.assert_running();
-            server.ask("PING").is_ok()
-        });
+        let server = Self { workdir: Mutex::new(Workdir::new("valkey")), port: free_port() };
+        server.restart();
         server
+    }
+
+    /// Starts it again, empty and on its old port, after killing it if it runs.
+    pub fn restart(&self) {
+        let mut workdir = self.workdir.lock();
+        workdir.stop();
+        let folder = PathBuf::from(env::var_os("ONCEWARD_TEST_VALKEY_BIN").unwrap_or_default());
+        let mut command = Command::new(folder.join("valkey-server"));
+        workdir.spawn(command.args(["--bind", "127.0.0.1", "--save", "", "--port", &self.port.to_string()]));
+        wait_until("Valkey to accept connections", PATIENCE, || {
+            workdir.assert_running();
+            self.ask("PING").is_ok()
+        });
+    }
+
+    pub fn kill(&self) {
+        self.workdir.lock().stop();
+    }
+
+    /// Stops it where it stands, with its connections open.
+    pub fn freeze(&self) {
+        self.workdir.lock().signal(Signal::STOP);
     }
 
     pub fn url(&self) -> String {
