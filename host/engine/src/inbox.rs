@@ -11,7 +11,8 @@ pub(crate) struct Inbox {
     unread: Range<i64>,
     /// The place of the next item.
     end: i64,
-    /// The furthest place that an item was taken from. The store may still show one there, so `unread` stays beyond.
+    /// The furthest place that the open batch took an item from. The store still shows one there, so `unread` must
+    /// not grow over it.
     taken: i64,
 }
 
@@ -87,7 +88,9 @@ impl Inbox {
         self.items.insert(index, item);
     }
 
-    pub fn items_mut(&mut self) -> impl Iterator<Item = &mut Item> {
+    /// Returns the items in memory, for the open batch to write as it closes.
+    pub fn seal(&mut self) -> impl Iterator<Item = &mut Item> {
+        self.taken = -1;
         self.items.iter_mut()
     }
 
@@ -104,6 +107,7 @@ impl Inbox {
     /// Forgets committed items that are far behind, so that a held key's queue costs no memory.
     pub fn trim(&mut self, committed: u64) {
         let from = match self.unread() {
+            Some(unread) if self.taken >= unread.end => return,
             Some(unread) => self.items.partition_point(|item| item.seq < unread.end),
             None => self.unheld().count().max(self.items.partition_point(|item| item.seq <= self.taken)),
         };
@@ -120,5 +124,38 @@ impl Inbox {
 
     pub fn weight(&self) -> usize {
         self.items.iter().map(|item| size_of::<Item>() + item.event.message.weight()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{Decoder, Message, Partition, Source};
+
+    /// Ten stored items that are not in memory, and three of batch 1 behind them.
+    fn long_queue() -> Inbox {
+        let source = Arc::new(Source { id: 1, partition: Partition { topic: "in".into(), number: 0 } });
+        let message = Message { source, offset: 0, timestamp: 0, key: None, headers: Vec::new(), body: None };
+        let item = Item::new(Decoder(Arc::default()).decode(message).into(), None, 0);
+        let mut inbox = Inbox::stored(0..10);
+        for _ in 0..3 {
+            let seq = inbox.next_seq();
+            inbox.put(Item { seq, batch: 1, ..item.clone() });
+        }
+        inbox
+    }
+
+    #[test]
+    fn a_place_is_not_forgotten_until_its_emptying_is_committed() {
+        let mut inbox = long_queue();
+        inbox.take(1);
+        inbox.trim(1);
+        assert_eq!(inbox.unread(), Some(0..10));
+
+        assert_eq!(inbox.seal().count(), 2);
+        inbox.trim(2);
+        assert_eq!((inbox.unread(), inbox.weight()), (Some(0..13), 0));
     }
 }

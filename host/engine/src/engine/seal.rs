@@ -44,7 +44,7 @@ impl Engine {
                     }
                     *hinted = next;
                 }
-                for item in entry.inbox.items_mut().filter(|item| item.batch == self.number) {
+                for item in entry.inbox.seal().filter(|item| item.batch == self.number) {
                     batch.items.push(ItemWrite::Put(item.clone().into()));
                     item.stored = Some((name.clone(), item.seq));
                 }
