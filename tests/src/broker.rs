@@ -5,14 +5,13 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use onceward_kafka::EmbeddedBroker;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Header, Headers};
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{
-    BaseProducer, BaseRecord, DefaultProducerContext, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
-};
+use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
@@ -28,8 +27,7 @@ pub struct Broker {
     address: String,
     producer: ThreadedProducer<Receipts>,
     observer: BaseConsumer,
-    /// The client that owns the embedded cluster. Unlike the cluster itself, threads can share it.
-    embedded: Option<BaseProducer>,
+    embedded: Option<EmbeddedBroker>,
 }
 
 impl Broker {
@@ -43,13 +41,19 @@ impl Broker {
 
     /// An embedded broker, for tests that inject faults. It drops a partition's oldest records beyond 5 MiB.
     pub fn embedded() -> Self {
-        let owner: BaseProducer =
-            ClientConfig::new().set("test.mock.num.brokers", "1").create().expect("start a broker");
-        let address = owner.client().mock_cluster().expect("the client has a cluster").bootstrap_servers();
-        Self::at(address, Some(owner))
+        let embedded = EmbeddedBroker::start().expect("start a broker");
+        // Kafka's default, which lets hosts that start together share one rebalance.
+        embedded.set_join_delay(Duration::from_secs(3));
+        Self::at(embedded.address(), Some(embedded))
     }
 
-    fn at(address: String, embedded: Option<BaseProducer>) -> Self {
+    /// Has a new group start with its first member, and wait for no others. A real broker keeps its own setting.
+    pub fn eager(self) -> Self {
+        self.embedded.iter().for_each(|embedded| embedded.set_join_delay(Duration::from_millis(10)));
+        self
+    }
+
+    fn at(address: String, embedded: Option<EmbeddedBroker>) -> Self {
         let observer = client(&address).create().expect("make a consumer");
         Self { producer: producer(&address, &[]), observer, address, embedded }
     }
@@ -70,7 +74,7 @@ impl Broker {
         name
     }
 
-    /// Creates a topic of exactly this name, such as `<topic>-dlq`.
+    /// Creates a topic of exactly this name, such as `<topic>-dlq`. A real broker may have it from an earlier run.
     pub fn create_topic(&self, name: &str, partitions: i32) {
         if self.is_embedded() {
             return self.cluster().create_topic(name, partitions, 1).expect("create a topic");
@@ -78,7 +82,10 @@ impl Broker {
         let admin: AdminClient<_> = client(&self.address).create().expect("make an admin client");
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         let created = block_on(admin.create_topics([&topic], &AdminOptions::new().request_timeout(Some(PATIENCE))));
-        created.unwrap_or_else(|error| panic!("{}: {error}", self.address)).remove(0).expect("create a topic");
+        match created.unwrap_or_else(|error| panic!("{}: {error}", self.address)).remove(0) {
+            Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+            Err((_, error)) => panic!("cannot create {name}: {error}"),
+        }
         wait_until("the new topic's leaders", PATIENCE, || self.led_partitions(name) == partitions);
     }
 
@@ -153,9 +160,8 @@ impl Broker {
 
     /// The embedded cluster, for the other faults that it can inject. Its one broker has the id 1.
     #[track_caller]
-    pub fn cluster(&self) -> MockCluster<'_, DefaultProducerContext> {
-        let owner = self.embedded.as_ref().expect("a test that injects faults needs `Broker::embedded()`");
-        owner.client().mock_cluster().expect("the client has a cluster")
+    pub fn cluster(&self) -> MockCluster<'_, impl ClientContext> {
+        self.embedded.as_ref().expect("a test that injects faults needs `Broker::embedded()`").mock()
     }
 
     fn consumer(&self, group: &str) -> BaseConsumer {

@@ -150,6 +150,14 @@ impl Host {
         self.get(&format!("/v1/pipelines/{pipeline}")).ok()
     }
 
+    /// The value of a sample on `/metrics`, such as `onceward_rebalances_total{pipeline="p"}`.
+    #[track_caller]
+    pub fn metric(&self, sample: &str) -> f64 {
+        let page = Reply::to(self.request(Method::GET, "/metrics")).body;
+        let value = page.lines().find_map(|line| line.strip_prefix(sample)?.trim().parse().ok());
+        value.unwrap_or_else(|| panic!("there is no {sample} in:\n{page}"))
+    }
+
     /// Uploads a component as the pipeline's plugin.
     #[track_caller]
     pub fn deploy(&self, pipeline: &str, component: &Path) -> Reply {

@@ -33,6 +33,19 @@ impl Store {
         [Self::postgres(), Self::sqlite()]
     }
 
+    /// A copy, as a restored backup would be. No host may be running on this store, nor may it be on a server of
+    /// the caller's own.
+    pub fn backup(&self) -> Self {
+        if self.url.starts_with("sqlite:") {
+            let copy = Self::sqlite();
+            self.query(&format!("VACUUM INTO {}", quote(copy.url.trim_start_matches("sqlite://"))));
+            return copy;
+        }
+        let (_, name) = self.url.rsplit_once('/').expect("the URL names a database");
+        Postgres::shared().execute(&format!("CREATE DATABASE {name}_copy TEMPLATE {name}"));
+        Self { url: format!("{}_copy", self.url), _folder: None }
+    }
+
     pub fn url(&self) -> &str {
         &self.url
     }
