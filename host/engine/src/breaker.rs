@@ -93,6 +93,11 @@ impl Breaker {
         }
     }
 
+    /// A rejection is evidence neither way, so another event takes its place in a probe.
+    pub fn disregard(&mut self, first_try: bool) {
+        self.intake += usize::from(first_try && self.state == BreakerState::Probing);
+    }
+
     pub fn observe(&mut self, key: &str, first_try: bool, failed: bool, now: Time) {
         if !first_try {
             self.retries = self.retries.saturating_sub(1);

@@ -38,7 +38,11 @@ impl Engine {
         let probing = self.breaker.state == BreakerState::Probing;
         let is_attempt = !matches!(verdict, Verdict::Delayed(_) | Verdict::Calling | Verdict::NewerState(_));
         if is_attempt && ran.is_some() {
-            self.breaker.observe(&item.key, item.life.attempts == 0, matches!(verdict, Verdict::Failed(_)), now);
+            let first_try = item.life.attempts == 0;
+            match verdict {
+                Verdict::Rejected(_) => self.breaker.disregard(first_try),
+                _ => self.breaker.observe(&item.key, first_try, matches!(verdict, Verdict::Failed(_)), now),
+            }
         }
         if verdict != Verdict::Calling {
             (item.life.began_at, item.reruns) = (None, 0);
