@@ -165,6 +165,7 @@ fn time(name: &str, text: &str) -> Result<Time, Fault> {
 /// Covers what the event says and not when it was sent: a producer that retries may stamp a new time.
 fn digest(fields: &Fields) -> Digest {
     let [event_type, payload] = [fields.event_type, fields.payload].map(|field| field.map_or("", RawValue::get));
+    let event_type = json::scalar(event_type).unwrap_or_default();
     xxh3_64_with_seed(payload.as_bytes(), xxh3_64(event_type.as_bytes())) as Digest
 }
 

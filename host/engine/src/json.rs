@@ -45,7 +45,8 @@ impl Pointer {
     pub(crate) fn find<'a>(&self, json: &'a str) -> Option<&'a str> {
         let found = self.steps.iter().try_fold(json, |json, step| {
             let child = if json.trim_start().starts_with('[') {
-                serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(step.parse::<usize>().ok()?).copied()
+                let index = step.parse::<usize>().ok().filter(|index| index.to_string() == *step)?;
+                serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(index).copied()
             } else {
                 serde_json::Deserializer::from_str(json).deserialize_map(Member(step)).ok()?
             };
