@@ -8,6 +8,7 @@ usage() {
 ./x test [ARGS]    get the servers that the tests need, then lint and test everything; ARGS go to the test programs
 ./x lint           check the formatting, and run clippy with warnings denied
 ./x fmt            format everything
+./x soak [TIME]    run the simulation and the random chaos test side by side, for 90s, 30m or 8h (10m if not given)
 ./x bench [ARGS]   run the benchmark; `./x bench --help` lists ARGS
 END
 }
@@ -100,12 +101,41 @@ run_tests() {
     RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} host test --no-fail-fast -- "$@"
 }
 
+seconds() {
+    [[ $1 =~ ^([1-9][0-9]{0,8})([smh])$ ]] || fail "'$1' is not a length of time; write one like 90s, 30m or 8h."
+    case ${BASH_REMATCH[2]} in
+    s) echo "${BASH_REMATCH[1]}" ;;
+    m) echo $((BASH_REMATCH[1] * 60)) ;;
+    h) echo $((BASH_REMATCH[1] * 3600)) ;;
+    esac
+}
+
+soak() {
+    local failed=()
+    host test --no-run --test simulation --test chaos
+    # The simulation would take all the processor time that it is given, and the real hosts need some.
+    # As a process group of its own, it can be ended whole.
+    set -m
+    nice cargo test --release --workspace --test simulation the_promise_holds -- --nocapture &
+    set +m
+    trap 'kill -- -$!; exit 130' INT TERM
+    host test --test chaos a_random_mix_of_faults -- --nocapture || failed+=(chaos)
+    wait $! || failed+=(simulation)
+    [ ${#failed[@]} = 0 ] || fail "the soak failed in: ${failed[*]}. The seed is printed above."
+}
+
 case ${1:-} in
 test)
     need_postgres system_postgres conda_postgres
     need_valkey
     lint
     run_tests "${@:2}"
+    ;;
+soak)
+    ONCEWARD_SOAK_SECONDS=$(seconds "${2:-10m}")
+    export ONCEWARD_SOAK_SECONDS
+    need_postgres system_postgres conda_postgres
+    soak
     ;;
 lint) lint ;;
 fmt) format ;;
