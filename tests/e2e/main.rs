@@ -1,1 +1,16 @@
-//! The real binary against real servers.
+//! The real binary, with real components, against real servers. Each test is a scenario on one host or two.
+
+mod api;
+mod cli;
+mod dead_letters;
+mod deploys;
+mod exactness;
+mod facts;
+mod pace;
+mod positions;
+mod rig;
+mod sandbox;
+mod services;
+mod starting;
+mod tables;
+mod waiting;
