@@ -12,7 +12,6 @@ pub struct Batch {
     pub token: i64,
     /// In the order of their ids.
     pub progress: Vec<Advance>,
-    /// In the order of their names, which is the order to lock them in.
     pub keys: Vec<KeyWrite>,
     pub records: Vec<Record>,
     pub business_keys: Vec<(Name, Digest)>,

@@ -105,7 +105,9 @@ impl Breaker {
             return;
         }
         let key = xxh3_64(key.as_bytes());
-        let replaced = self.window.iter().position(|(other, _)| *other == key);
+        // Until a key fails it does not matter which are distinct, and this is done for every event.
+        let matters = failed || self.failed > 0;
+        let replaced = matters.then(|| self.window.iter().position(|(other, _)| *other == key)).flatten();
         let oldest = (self.window.len() >= self.policy.window).then_some(0);
         if let Some((_, had_failed)) = replaced.or(oldest).and_then(|index| self.window.remove(index)) {
             self.failed -= usize::from(had_failed);

@@ -2,7 +2,8 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::{
     Clock, Clocks, Key, Name, Source, Time,
@@ -11,7 +12,10 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    entries: HashMap<Name, Box<Entry>>,
+    /// Side by side in the order that they came, which is much the order that they are used in.
+    entries: IndexMap<Name, Entry, RandomState>,
+    /// The position of the entry that was last asked for. One event asks for its key many times.
+    last: usize,
     /// The sum of the entries' weights.
     weight: usize,
 }
@@ -51,38 +55,55 @@ impl Entry {
         wakes
     }
 
-    fn weigh(&self, name: &Name) -> usize {
+    fn weigh(&self) -> usize {
         let state = self.key.state.as_ref().map_or(0, |state| state.json.len());
-        size_of::<Self>() + 96 + name.len() + state + 80 * self.key.timers.len() + self.inbox.weight()
+        size_of::<Self>() + 2 * size_of::<Name>() + state + 80 * self.key.timers.len() + self.inbox.weight()
     }
 }
 
 impl Cache {
-    const BUDGET: usize = 64 << 20;
+    const BUDGET: usize = 48 << 20;
 
-    pub fn get(&self, name: &str) -> Option<&Entry> {
-        self.entries.get(name).map(|entry| &**entry)
+    pub fn get(&self, name: &Name) -> Option<&Entry> {
+        self.position(name).map(|position| &self.entries[position])
     }
 
     /// For a key that was loaded in this step, or that an uncommitted batch or a queue holds in memory.
     pub fn entry(&mut self, name: &Name) -> &mut Entry {
-        self.entries.get_mut(name).expect("the key was loaded")
+        self.last = self.position(name).expect("the key was loaded");
+        &mut self.entries[self.last]
+    }
+
+    fn position(&self, name: &Name) -> Option<usize> {
+        let is_last = self.entries.get_index(self.last).is_some_and(|(last, _)| last == name);
+        if is_last { Some(self.last) } else { self.entries.get_index_of(name) }
+    }
+
+    /// Returns false if the key is in memory already.
+    pub fn assume_absent(&mut self, name: &Name) -> bool {
+        let is_missing = !self.entries.contains_key(name);
+        if is_missing {
+            self.insert(name.clone(), Key::default());
+        }
+        is_missing
     }
 
     pub fn insert(&mut self, name: Name, key: Key) {
         let inbox = Inbox::stored(key.inbox.clone());
-        let entry = Entry { key, inbox, home: None, batch: 0, changed: false, queued: false, weight: 0 };
-        self.entries.insert(name.clone(), Box::new(entry));
-        self.settle(&name, 0);
+        let mut entry = Entry { key, inbox, home: None, batch: 0, changed: false, queued: false, weight: 0 };
+        entry.weight = entry.weigh();
+        self.weight += entry.weight;
+        self.weight -= self.entries.insert(name, entry).map_or(0, |replaced| replaced.weight);
     }
 
-    /// Lets go of what the store now has, and counts the rest against the budget.
-    pub fn settle(&mut self, name: &Name, committed: u64) {
+    /// Changes an entry, and counts it against the budget as it then is.
+    pub fn update<T>(&mut self, name: &Name, change: impl FnOnce(&mut Entry) -> T) -> T {
         let entry = self.entries.get_mut(name).expect("the key was loaded");
-        entry.inbox.trim(committed);
+        let result = change(entry);
         self.weight -= entry.weight;
-        entry.weight = entry.weigh(name);
+        entry.weight = entry.weigh();
         self.weight += entry.weight;
+        result
     }
 
     /// Over budget, keeps the more recently used half, and all that is uncommitted or queued.

@@ -100,7 +100,7 @@ impl Decoder {
             business_key: business_key(&self.0.idempotency_key, &event_type, text),
             not_before,
             screened: self.0.filters.iter().map(|filter| filter.field.text(text).map(Cow::into_owned)).collect(),
-            event_type: event_type.into(),
+            event_type: Name::stored(&event_type),
         })
     }
 

@@ -3,68 +3,56 @@
 //! A wrong guess is safe: the commit meets a unique index and fails. It costs a batch, though, so guessing starts
 //! only after a run of look-ups that it would have got right, and each miss lengthens the run that is asked for.
 
-use std::collections::VecDeque;
-
-use fastbloom::BloomFilter;
+use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Name;
 
 pub(crate) struct Guess {
-    /// Names met lately, newest filter first.
-    recent: VecDeque<BloomFilter>,
-    capacity: usize,
-    room: usize,
-    /// Names in a row that were new to the filters and, as far as is known, to the store.
+    recent: Recent,
+    /// Names in a row that were not recent and, as far as is known, not in the store.
     run: u64,
     run_needed: u64,
 }
 
 impl Default for Guess {
     fn default() -> Self {
-        Self { recent: VecDeque::new(), capacity: 0, room: 0, run: 0, run_needed: Self::SHORTEST_RUN }
+        Self { recent: Recent::default(), run: 0, run_needed: Self::SHORTEST_RUN }
     }
-}
-
-/// What is expected of the store, for one name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Hunch {
-    /// It is new: do not ask.
-    New,
-    /// It looks new, but ask.
-    Unproven,
-    /// It has probably been met before.
-    Met,
 }
 
 impl Guess {
     const SHORTEST_RUN: u64 = 256;
     const LONGEST_RUN: u64 = 1 << 20;
 
-    /// Also remembers the name.
-    fn meet(&mut self, name: &str) -> Hunch {
-        let hash = xxh3_64(name.as_bytes());
-        if self.room == 0 {
-            // Filters start small, so that a quiet pipeline stays small.
-            self.capacity = (self.capacity * 8).clamp(1 << 14, 1 << 20);
-            self.room = self.capacity;
-            self.recent.truncate(2);
-            self.recent.push_front(BloomFilter::with_false_pos(0.002).seed(&0).expected_items(self.capacity));
-        }
-        let in_newest = self.recent[0].insert_hash(hash);
-        self.room -= usize::from(!in_newest);
-        if in_newest || self.recent.iter().skip(1).any(|filter| filter.contains_hash(hash)) {
-            Hunch::Met
-        } else if self.run < self.run_needed {
-            Hunch::Unproven
+    /// Looks up those names that cannot be taken as new and that `is_known` has no answer for, and returns those
+    /// that the store has.
+    pub fn look_up<'a, T, E>(
+        &mut self,
+        names: impl Iterator<Item = &'a Name>,
+        is_known: impl Fn(&Name) -> bool,
+        read: impl FnOnce(&[Name]) -> Result<Vec<(Name, T)>, E>,
+    ) -> Result<Vec<(Name, T)>, E> {
+        let trusts = self.run >= self.run_needed;
+        // All are hashed before any is met, so that the memory accesses of the second pass overlap.
+        let names: Vec<_> = names.map(|name| (name, xxh3_64(name.as_bytes()))).collect();
+        let met: Vec<_> = names.iter().map(|(_, hash)| self.recent.meet(*hash)).collect();
+        let doubtful =
+            || names.iter().zip(&met).filter(|(_, met)| **met || !trusts).map(|((name, _), met)| (*name, *met));
+
+        let asked: Vec<_> = doubtful().map(|(name, _)| name).filter(|name| !is_known(name)).cloned().collect();
+        let found = if asked.is_empty() { Vec::new() } else { read(&asked)? };
+        let stored: HashSet<_> = found.iter().map(|(name, _)| name).collect();
+        if doubtful().any(|(name, met)| !met && stored.contains(name)) {
+            self.run = 0;
         } else {
-            self.run += 1;
-            if self.run > 64 * self.run_needed {
-                self.run_needed = (self.run_needed / 2).max(Self::SHORTEST_RUN);
-                self.run = self.run_needed;
-            }
-            Hunch::New
+            self.run += met.iter().filter(|met| !**met).count() as u64;
         }
+        if self.run > 64 * self.run_needed {
+            self.run_needed = (self.run_needed / 2).max(Self::SHORTEST_RUN);
+            self.run = self.run_needed;
+        }
+        Ok(found)
     }
 
     /// A commit failed, perhaps for a wrong guess.
@@ -74,25 +62,35 @@ impl Guess {
         }
         self.run = 0;
     }
+}
 
-    /// Looks up those names that cannot be taken as new, and returns those that the store has.
-    pub fn look_up<'a, T, E>(
-        &mut self,
-        names: impl Iterator<Item = &'a Name>,
-        read: impl FnOnce(&[Name]) -> Result<Vec<(Name, T)>, E>,
-    ) -> Result<Vec<(Name, T)>, E> {
-        let (mut asked, mut unproven) = (Vec::new(), foldhash::HashSet::default());
-        for name in names {
-            match self.meet(name) {
-                Hunch::New => continue,
-                Hunch::Unproven => _ = unproven.insert(name),
-                Hunch::Met => {}
-            }
-            asked.push(name.clone());
+/// Roughly the last million names. It serves as a Bloom filter would, but takes one memory access for a name, and
+/// forgets by itself: a bucket holds eight fingerprints, and a new one pushes the oldest out.
+#[derive(Default)]
+struct Recent {
+    buckets: Vec<[u16; 8]>,
+    added: usize,
+}
+
+impl Recent {
+    const MOST_BUCKETS: usize = 1 << 18;
+
+    /// Remembers the hash, and returns whether it had it already.
+    fn meet(&mut self, hash: u64) -> bool {
+        // It starts small, so that a quiet pipeline stays small. Each bucket's copy serves for its other half.
+        if self.buckets.is_empty() {
+            self.buckets.resize(1024, [0; 8]);
+        } else if self.added >= self.buckets.len() && self.buckets.len() < Self::MOST_BUCKETS {
+            self.buckets.extend_from_within(..);
         }
-        let found = if asked.is_empty() { Vec::new() } else { read(&asked)? };
-        let surprised = found.iter().any(|(name, _)| unproven.contains(name));
-        self.run = if surprised { 0 } else { self.run + unproven.len() as u64 };
-        Ok(found)
+        let (index, fingerprint) = (hash as usize & (self.buckets.len() - 1), ((hash >> 48) as u16).max(1));
+        let bucket = &mut self.buckets[index];
+        let is_met = bucket.iter().fold(false, |is_met, other| is_met | (*other == fingerprint));
+        if !is_met {
+            bucket.copy_within(..7, 1);
+            bucket[0] = fingerprint;
+            self.added += 1;
+        }
+        is_met
     }
 }

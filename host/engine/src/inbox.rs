@@ -75,6 +75,9 @@ impl Inbox {
     pub fn take(&mut self, index: usize) -> Item {
         let item = self.items.remove(index).expect("the index came from this inbox");
         self.taken = self.taken.max(item.seq);
+        if self.items.is_empty() {
+            self.items = VecDeque::new();
+        }
         item
     }
 

@@ -16,6 +16,8 @@ pub struct Item {
     pub life: Life,
     /// The key and place under which the store has it, once it has.
     pub stored: Option<(Name, i64)>,
+    /// Whether its record has yet to be written for the first time.
+    pub(crate) is_unrecorded: bool,
     /// The batch that last changed it.
     pub(crate) batch: u64,
     /// How often this attempt has been suspended.
@@ -139,12 +141,21 @@ pub enum Standing {
 impl Item {
     pub(crate) fn new(event: Arc<Event>, record: Option<Name>, now: Time) -> Self {
         let life = Life { record, received_at: now, wait: Wait::TURN, ..Life::default() };
-        Self { key: event.key.clone(), seq: 0, event, life, stored: None, batch: 0, reruns: 0 }
+        Self { key: event.key.clone(), seq: 0, event, life, stored: None, is_unrecorded: true, batch: 0, reruns: 0 }
     }
 
     /// An item as the store had it.
     pub fn load(key: Name, seq: i64, event: Event, life: Life) -> Self {
-        Self { stored: Some((key.clone(), seq)), key, seq, event: Arc::new(event), life, batch: 0, reruns: 0 }
+        Self {
+            stored: Some((key.clone(), seq)),
+            key,
+            seq,
+            event: Arc::new(event),
+            life,
+            is_unrecorded: false,
+            batch: 0,
+            reruns: 0,
+        }
     }
 
     /// What sets this item apart from all others of its pipeline. Ids that it gives out derive from this.

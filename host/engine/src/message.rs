@@ -91,7 +91,7 @@ pub enum Content {
 
 #[derive(Debug)]
 pub struct Envelope {
-    pub event_type: Box<str>,
+    pub event_type: Name,
     pub schema_version: u32,
     pub occurred_at: Time,
     pub payload: Bytes,

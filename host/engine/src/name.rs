@@ -1,8 +1,17 @@
 //! Keys and ids. On the wire they are arbitrary bytes; everywhere else they are text that spells those bytes.
 
-use std::{borrow::Borrow, borrow::Cow, fmt, ops::Deref, sync::Arc};
+use std::{
+    borrow::Borrow,
+    borrow::Cow,
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ops::Deref,
+    sync::Arc,
+};
 
-use serde::{Deserialize, Serialize};
+use arrayvec::ArrayString;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
 use crate::{Digest, SourceId};
@@ -11,8 +20,16 @@ use crate::{Digest, SourceId};
 ///
 /// Ordinary text stands for itself. A leading backslash marks the rest: `\x` and hex for other bytes, and two
 /// spellings of our own that no producer can collide with. The stores' views know those two.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Name(Arc<str>);
+#[derive(Clone)]
+pub struct Name(Text);
+
+/// Names are copied, hashed and compared several times for each event. Most fit in place, a UUID among them, and then
+/// none of that leaves the cache.
+#[derive(Clone)]
+enum Text {
+    Short(ArrayString<40>),
+    Long(Arc<str>),
+}
 
 impl Name {
     /// The longest key or id, in bytes. Spelled in hex, it still fits a PostgreSQL index entry.
@@ -20,8 +37,8 @@ impl Name {
 
     pub fn from_bytes(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
-            Ok(text) if !text.starts_with('\\') && !text.contains('\0') => Self(text.into()),
-            _ => Self(format!("\\x{}", hex::encode(bytes)).into()),
+            Ok(text) if !text.starts_with('\\') && !text.contains('\0') => Self::stored(text),
+            _ => Self::stored(&format!("\\x{}", hex::encode(bytes))),
         }
     }
 
@@ -32,26 +49,26 @@ impl Name {
 
     /// Takes back a name that was stored.
     pub fn stored(text: &str) -> Self {
-        Self(text.into())
+        Self(ArrayString::from(text).map_or_else(|_| Text::Long(text.into()), Text::Short))
     }
 
     pub fn to_bytes(&self) -> Cow<'_, [u8]> {
-        unspell(&self.0)
+        unspell(self)
     }
 
     /// The inbox for a partition's events that have no key. It never has a state.
     pub(crate) fn keyless(source: SourceId) -> Self {
-        Self(format!("\\-{source}").into())
+        Self::stored(&format!("\\-{source}"))
     }
 
     /// The id under which an event is recorded when another payload has its own id, so that it too is
     /// deduplicated.
     pub(crate) fn rival(&self, digest: Digest) -> Self {
-        Self(format!("\\+{digest:016x}/{self}").into())
+        Self::stored(&format!("\\+{digest:016x}/{self}"))
     }
 
     pub(crate) fn is_rival(&self) -> bool {
-        self.0.starts_with("\\+")
+        self.starts_with("\\+")
     }
 
     /// A stable id that only these parts give.
@@ -61,7 +78,7 @@ impl Name {
             hash.update((part.len() as u64).to_be_bytes());
             hash.update(part);
         }
-        Self(hex::encode(&hash.finalize()[..16]).into())
+        Self::stored(&hex::encode(&hash.finalize()[..16]))
     }
 }
 
@@ -72,25 +89,70 @@ fn unspell(text: &str) -> Cow<'_, [u8]> {
 impl Deref for Name {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Text::Short(text) => text,
+            Text::Long(text) => text,
+        }
     }
 }
 
 impl Borrow<str> for Name {
+    #[inline]
     fn borrow(&self) -> &str {
-        &self.0
+        self
+    }
+}
+
+impl PartialEq for Name {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Name {}
+
+impl Ord for Name {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (**self).hash(hasher);
+    }
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|text| Self::stored(&text))
     }
 }
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self)
     }
 }
 
 impl fmt::Debug for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.0, f)
+        fmt::Debug::fmt(&**self, f)
     }
 }

@@ -1,6 +1,7 @@
 //! Which event ids, or business keys, are taken. The store's unique index has the last word.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, fast::RandomState};
+use indexmap::IndexMap;
 
 use crate::{Failure, Name, Reader, guess::Guess};
 
@@ -15,9 +16,9 @@ pub enum Index {
 
 pub(crate) struct Seen {
     index: Index,
-    /// Names in the open batch, each with its position there.
-    open: HashMap<Name, (Digest, usize)>,
-    sealed: HashMap<Name, (Digest, usize)>,
+    /// Names in the open batch, in its order.
+    open: IndexMap<Name, Digest, RandomState>,
+    sealed: IndexMap<Name, Digest, RandomState>,
     /// What the store had of the names that this step looked up.
     stored: HashMap<Name, Digest>,
     /// The business keys that this step looked up. They are asked about again when their event's turn comes.
@@ -37,14 +38,15 @@ impl Seen {
         names: impl Iterator<Item = &'a Name>,
         reader: &mut dyn Reader,
     ) -> Result<(), Failure> {
-        let names = names.filter(|name| !self.open.contains_key(*name) && !self.sealed.contains_key(*name));
+        let is_uncommitted = |name: &Name| self.open.contains_key(name) || self.sealed.contains_key(name);
         let mut read = |names: &[Name]| reader.digests(self.index, names);
         let found = match self.index {
-            Index::EventIds => self.guess.look_up(names, read)?,
+            Index::EventIds => self.guess.look_up(names, is_uncommitted, read)?,
             // Only applying takes a business key. After a wrong guess, a duplicate that called a service or was
             // rejected would never meet the index, so these are not guessed at.
             Index::BusinessKeys => {
-                let names: Vec<_> = names.filter(|name| self.asked.insert((*name).clone())).cloned().collect();
+                let names: Vec<_> =
+                    names.filter(|name| !is_uncommitted(name) && self.asked.insert((*name).clone())).cloned().collect();
                 if names.is_empty() { Vec::new() } else { read(&names)? }
             }
         };
@@ -54,13 +56,16 @@ impl Seen {
 
     /// The digest that the name is taken under, if it is.
     pub fn digest(&self, name: &Name) -> Option<Digest> {
-        let uncommitted = self.open.get(name).or_else(|| self.sealed.get(name));
-        uncommitted.map(|(digest, _)| *digest).or_else(|| self.stored.get(name).copied())
+        self.open.get(name).or_else(|| self.sealed.get(name)).or_else(|| self.stored.get(name)).copied()
     }
 
-    /// Takes the name for a position in the open batch. If it has one there already, returns that.
-    pub fn take(&mut self, name: &Name, digest: Digest, position: usize) -> usize {
-        self.open.entry(name.clone()).or_insert((digest, position)).1
+    pub fn is_stored(&self, name: &Name, digest: Digest) -> bool {
+        self.stored.get(name) == Some(&digest)
+    }
+
+    /// Takes the name in the open batch, if it has not already, and returns its position there.
+    pub fn take(&mut self, name: &Name, digest: Digest) -> usize {
+        self.open.insert_full(name.clone(), digest).0
     }
 
     pub fn end_step(&mut self) {
@@ -76,7 +81,9 @@ impl Seen {
         // Clearing costs as much as the table is large, which a small batch should not pay for a large one.
         let used = self.sealed.len();
         self.sealed.clear();
-        self.sealed.shrink_to(2 * used);
+        if self.sealed.capacity() > 8 * used {
+            self.sealed.shrink_to(used);
+        }
     }
 
     pub fn reset(&mut self) {

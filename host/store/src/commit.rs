@@ -85,10 +85,12 @@ fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
             timers
         ]
     }
-    let (known, absent): (Vec<_>, Vec<_>) = writes.iter().partition(|write| write.expected.is_some());
+    let mut writes: Vec<_> = writes.iter().map(|write| (write.expected.is_some(), &*write.name, write)).collect();
+    writes.sort_by_key(|(is_known, name, _)| (*is_known, *name));
+    let (absent, known) = writes.split_at(writes.partition_point(|(is_known, ..)| !is_known));
     let updated = db.execute_over(
         &format!("pipeline, key, {VALUES}, expected"),
-        known.iter().map(|write| join::<12>(row(pipeline, write), cells![write.expected])),
+        known.iter().map(|(.., write)| join::<12>(row(pipeline, write), cells![write.expected])),
         &format!(
             "UPDATE onceward_keys AS k SET {} FROM input
              WHERE k.pipeline {} AND k.key = input.key AND k.version = input.expected",
@@ -97,7 +99,11 @@ fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
         ),
     )?;
     unchanged(updated, known.len(), "a key")?;
-    db.insert("onceward_keys", &format!("pipeline, key, {VALUES}"), absent.iter().map(|write| row(pipeline, write)))
+    db.insert(
+        "onceward_keys",
+        &format!("pipeline, key, {VALUES}"),
+        absent.iter().map(|(.., write)| row(pipeline, write)),
+    )
 }
 
 const ATTEMPT: &str =
@@ -115,7 +121,7 @@ fn records(db: &mut Db, pipeline: i64, records: &[Record]) -> Result<()> {
     let columns = format!("{ATTEMPT}, audited, digest, occurred_at");
     let (mut new, known): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.is_new);
     // In the index's own order, neighbours share pages, and two hosts cannot wait for each other.
-    new.sort_unstable_by(|one, other| one.last.id.cmp(&other.last.id));
+    new.sort_by(|one, other| one.last.id.cmp(&other.last.id));
     db.insert("onceward_events", &columns, new.iter().map(|record| row(pipeline, record)))?;
     let update = format!(
         "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline {} AND e.event_id = input.event_id",

@@ -30,10 +30,9 @@ impl Engine {
             return Ok(());
         };
         let mut item = Item::new(event, Some(record), self.clocks.wall);
-        self.record(&item, Outcome::Parked, 0, true);
         match self.screen(&item)? {
             // What finishes on sight has no bearing on its key.
-            Some(Verdict::Finished(outcome)) => self.record(&item, outcome, 0, false),
+            Some(Verdict::Finished(outcome)) => self.record(&mut item, outcome, 0),
             verdict => {
                 // A probe is not used up by events that the handler will not see.
                 if matches!(verdict, None | Some(Verdict::Delayed(_))) {
@@ -41,15 +40,13 @@ impl Engine {
                 }
                 let entry = self.touch(&item.key, &source, true);
                 item.seq = entry.inbox.next_seq();
-                let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty() && entry.key.timers.is_empty());
+                let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty());
                 match verdict {
                     Some(verdict) => self.settle(item, verdict, None),
                     None if is_alone && self.allows(&item) => self.run(item, reader, handler)?,
                     None => self.keep(item),
                 }
-                if !self.scope.keys.entry(&key).queued {
-                    self.advance(&key, 2, reader, handler)?;
-                }
+                self.advance(&key, 2, reader, handler)?;
             }
         }
         Ok(())

@@ -55,14 +55,15 @@ impl Engine {
         // The message has been decoded afresh, and under today's config it may have an id that it lacked before.
         let was = item.life.record.as_ref().filter(|record| **record != event.id && !record.is_rival());
         if was.is_some() {
-            self.record(&item, Outcome::Discarded, 0, false);
+            self.record(&mut item, Outcome::Discarded, 0);
             self.ids.look_up([&event.id].into_iter(), reader)?;
             item.life.record = self.identify(&event, reader)?;
             if item.life.record.is_none() {
                 self.settle(item, Verdict::Finished(Outcome::Duplicate), None);
                 return Ok(());
             }
-            self.record(&item, Outcome::Dead, 0, true);
+            item.is_unrecorded = true;
+            self.record(&mut item, Outcome::Dead, 0);
         }
         // An item that held its key keeps its place. Any other joins the queue of the key that it now has.
         if !item.life.wait.holds {

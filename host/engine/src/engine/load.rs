@@ -5,7 +5,7 @@ use std::mem;
 use foldhash::HashSet;
 
 use super::{Engine, Failure, Input, Reader};
-use crate::{Content, Envelope, Key, Name, Question};
+use crate::{Envelope, Key, Name, Question, cache::Cache};
 
 /// Shared among the keys whose inboxes are read together.
 const ITEMS_PER_READ: usize = 8192;
@@ -28,13 +28,18 @@ impl Engine {
         let events =
             inputs.clone().filter_map(|input| if let Input::Event(event) = input { Some(event) } else { None });
         self.ids.look_up(events.clone().map(|event| &event.id), reader)?;
-        let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
-        self.business_keys.look_up(business_keys, reader)?;
+        if !self.policy.idempotency_key.is_empty() {
+            let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
+            self.business_keys.look_up(business_keys, reader)?;
+        }
 
-        let screens = events.clone().filter_map(|event| event.envelope()).flat_map(|envelope| self.screens(envelope));
-        self.wants
-            .questions
-            .extend(screens.filter(|question| self.scope.answer(question).is_none()).collect::<Vec<_>>());
+        if !self.policy.filters.is_empty() {
+            let screens =
+                events.clone().filter_map(|event| event.envelope()).flat_map(|envelope| self.screens(envelope));
+            self.wants
+                .questions
+                .extend(screens.filter(|question| self.scope.answer(question).is_none()).collect::<Vec<_>>());
+        }
         for input in inputs {
             match input {
                 Input::Wake(_, hint) => self.wants.keys.extend_from_slice(&hint.keys),
@@ -48,19 +53,19 @@ impl Engine {
         self.load_wants(reader)?;
 
         // Only an event's own key is ever guessed at. A key that something stored has named is sure to exist.
-        let keys = events.filter(|event| !matches!(event.content, Content::Tombstone)).map(|event| &event.key);
-        let missing = self.missing(keys);
-        let found = self.new_keys.look_up(missing.iter(), |names| reader.keys(names))?;
-        self.take_keys(missing, found);
+        let keys = events.filter(|event| !self.ids.is_stored(&event.id, event.digest)).map(|event| &event.key);
+        let missing = Self::missing(&mut self.scope.keys, keys);
+        let found = self.new_keys.look_up(missing.iter(), |_| false, |names| reader.keys(names))?;
+        self.take_keys(found);
         self.load_wants(reader)
     }
 
     pub(super) fn load_wants(&mut self, reader: &mut dyn Reader) -> Result<(), Failure> {
         let keys = mem::take(&mut self.wants.keys);
-        let missing = self.missing(keys.iter());
+        let missing = Self::missing(&mut self.scope.keys, keys.iter());
         if !missing.is_empty() {
             let found = reader.keys(&missing)?;
-            self.take_keys(missing, found);
+            self.take_keys(found);
         }
 
         let pages = distinct(mem::take(&mut self.wants.pages));
@@ -96,21 +101,17 @@ impl Engine {
         fields.filter_map(|(filter, value)| Some(Question::Listed { list: filter.list.clone(), value: value.clone()? }))
     }
 
-    fn missing<'a>(&self, keys: impl Iterator<Item = &'a Name>) -> Vec<Name> {
-        distinct(keys.filter(|key| self.scope.keys.get(key).is_none()).cloned().collect())
+    /// Puts in as absent each key that is not in memory, and returns those. What the store has then takes their place.
+    fn missing<'a>(cache: &mut Cache, keys: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+        keys.filter(|key| cache.assume_absent(key)).cloned().collect()
     }
 
-    fn take_keys(&mut self, asked: Vec<Name>, found: Vec<(Name, Key)>) {
+    fn take_keys(&mut self, found: Vec<(Name, Key)>) {
         for (name, key) in found {
             if !key.inbox.is_empty() {
                 self.wants.pages.push(name.clone());
             }
             self.scope.keys.insert(name, key);
-        }
-        for name in asked {
-            if self.scope.keys.get(&name).is_none() {
-                self.scope.keys.insert(name, Key::default());
-            }
         }
     }
 }

@@ -98,6 +98,8 @@ pub struct Engine {
     most_rows: usize,
     /// How many inputs one step reads ahead for. It follows the plugin's pace.
     stride: usize,
+    /// For how many more batches, after a failed one, all inputs are kept.
+    wary: u32,
     clocks: Clocks,
     /// The time that the handler has taken in this step, in microseconds.
     step_micros: u64,
@@ -115,6 +117,8 @@ struct Draft {
     sources: BTreeSet<SourceId>,
     /// The events that wrote rows, kept when the batch itself has gone to the store.
     writers: Vec<Name>,
+    /// Whether some of its events are not among `inputs`.
+    has_let_go: bool,
     has_spent: bool,
     started_at: Option<Time>,
     /// Events taken in, and runs of stored items.
@@ -132,6 +136,9 @@ impl Engine {
     /// So that a slow plugin's work is committed as it goes.
     const MOST_MICROS: u64 = 400_000;
     const STEP_MICROS: u64 = 30_000;
+    /// A batch keeps this many inputs to be done again from. Under a backlog failures are rare, and to let the rest go
+    /// while they are still in the processor's cache is worth fetching them again after one.
+    const KEPT: usize = 2048;
     const LONGEST_STRIDE: usize = 4096;
 
     pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
@@ -152,6 +159,7 @@ impl Engine {
             barred: Vec::new(),
             paused: false,
             stride: 64,
+            wary: 0,
             wants: load::Wants::default(),
             shed: BTreeSet::new(),
             refused: HashMap::default(),
@@ -188,7 +196,12 @@ impl Engine {
         while left > 0 && self.room() > 0 && self.takes(&inputs[0]) {
             let input = inputs.pop_front().expect("no more are taken than there were");
             left -= 1;
-            self.open.inputs.push(input.clone());
+            match input {
+                Input::Event(_) | Input::Passed(..) if self.wary == 0 && self.open.inputs.len() >= Self::KEPT => {
+                    self.open.has_let_go = true
+                }
+                _ => self.open.inputs.push(input.clone()),
+            }
             match input {
                 Input::Event(event) => self.admit(event, reader, handler)?,
                 Input::Passed(source, next_offset) => _ = self.pass(source, next_offset),
@@ -227,10 +240,18 @@ impl Engine {
             let attempts = batch.attempts.iter().chain(batch.records.iter().map(|record| &record.last));
             attempts.for_each(|attempt| _ = self.refused.remove(&attempt.id));
         }
-        batch.keys.iter().for_each(|write| self.scope.keys.settle(&write.name, self.number - 1));
+        for write in batch.keys.iter().filter(|write| !write.key.inbox.is_empty()) {
+            self.scope.keys.update(&write.name, |entry| entry.inbox.trim(self.number - 1));
+        }
+        self.wary = self.wary.saturating_sub(1);
         self.scope.keys.evict(self.number - 1);
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
         self.most_rows = self.most_rows.max(2 * batch.rows.len()).min(Self::MOST_ROWS);
+    }
+
+    /// Whether [`Engine::reset`] would return every uncommitted event. If not, read again from the stored positions.
+    pub fn has_all_inputs(&self) -> bool {
+        !self.open.has_let_go && !self.sealed.as_ref().is_some_and(|sealed| sealed.has_let_go)
     }
 
     /// Forgets all that is uncommitted, and all that was cached. Returns the inputs that must be passed in again,
@@ -244,7 +265,7 @@ impl Engine {
             Failure::Conflict | Failure::Fenced | Failure::Outage(_) => {}
         }
         if matches!(why, Failure::Conflict | Failure::Refused(..)) {
-            self.most_work = (sealed.work / 2).max(16);
+            (self.most_work, self.wary) = ((sealed.work / 2).max(16), 32);
         }
         self.positions = self.committed.clone();
         self.forget();

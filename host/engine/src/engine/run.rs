@@ -238,7 +238,7 @@ impl Engine {
         if let Some(key) = item.event.envelope().and_then(|envelope| envelope.business_key.as_ref())
             && self.business_keys.digest(key).is_none()
         {
-            self.business_keys.take(key, item.event.digest, batch.business_keys.len());
+            self.business_keys.take(key, item.event.digest);
             batch.business_keys.push((key.clone(), item.event.digest));
         }
         self.open.bytes += effects.bytes;

@@ -26,30 +26,31 @@ impl Engine {
 
         // One hint for each partition, clock and second.
         let mut hints = BTreeMap::<_, Vec<_>>::new();
-        draft.keys.sort_unstable();
         batch.keys.reserve(draft.keys.len());
         for name in draft.keys.drain(..) {
-            let entry = self.scope.keys.entry(&name);
-            let expected = entry.key.version;
-            if entry.changed || expected.is_none() {
-                entry.key.version = Some(batch.token);
-                entry.key.inbox = entry.inbox.places();
-                let home = entry.home.as_ref().expect("the key was touched").id;
-                for (clock, next) in Clock::ALL.into_iter().zip(entry.next_wakes(self.clocks)) {
-                    let hinted = &mut entry.key.wakes[clock as usize];
-                    match next {
-                        Some(at) if hinted.is_some_and(|hinted| hinted <= at) => continue,
-                        Some(at) => hints.entry((home, clock, at / 1000)).or_default().push((at, name.clone())),
-                        None => {}
+            let (expected, key) = self.scope.keys.update(&name, |entry| {
+                let expected = entry.key.version;
+                if entry.changed || expected.is_none() {
+                    entry.key.version = Some(batch.token);
+                    entry.key.inbox = entry.inbox.places();
+                    let home = entry.home.as_ref().expect("the key was touched").id;
+                    for (clock, next) in Clock::ALL.into_iter().zip(entry.next_wakes(self.clocks)) {
+                        let hinted = &mut entry.key.wakes[clock as usize];
+                        match next {
+                            Some(at) if hinted.is_some_and(|hinted| hinted <= at) => continue,
+                            Some(at) => hints.entry((home, clock, at / 1000)).or_default().push((at, name.clone())),
+                            None => {}
+                        }
+                        *hinted = next;
                     }
-                    *hinted = next;
+                    for item in entry.inbox.seal().filter(|item| item.batch == self.number) {
+                        batch.items.push(ItemWrite::Put(item.clone().into()));
+                        item.stored = Some((name.clone(), item.seq));
+                    }
                 }
-                for item in entry.inbox.seal().filter(|item| item.batch == self.number) {
-                    batch.items.push(ItemWrite::Put(item.clone().into()));
-                    item.stored = Some((name.clone(), item.seq));
-                }
-            }
-            batch.keys.push(KeyWrite { name, expected, key: entry.key.clone() });
+                (expected, entry.key.clone())
+            });
+            batch.keys.push(KeyWrite { name, expected, key });
         }
         for ((source, clock, _), keys) in hints {
             batch.hints.extend(keys.chunks(KEYS_PER_HINT).map(|keys| Hint {
@@ -63,6 +64,7 @@ impl Engine {
         self.ids.seal();
         self.business_keys.seal();
         self.number += 1;
+        self.open.batch.records.reserve(batch.records.len());
         self.sealed = Some(draft);
         Some(batch)
     }

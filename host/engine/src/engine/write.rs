@@ -1,6 +1,6 @@
 //! Writes what became of an item into the open batch.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use super::Engine;
 use crate::{
@@ -28,6 +28,9 @@ impl Engine {
 
     /// Puts an item into the inbox of its key, which the open batch has touched.
     pub(super) fn keep(&mut self, mut item: Item) {
+        if item.is_unrecorded {
+            self.record(&mut item, Outcome::Parked, 0);
+        }
         item.batch = self.number;
         self.scope.keys.entry(&item.key).inbox.put(item);
     }
@@ -71,7 +74,7 @@ impl Engine {
                 Outcome::Duplicate => Outcome::Skipped,
                 outcome => outcome,
             };
-            self.record(&item, status, micros, false);
+            self.record(&mut item, status, micros);
         }
         if let (Outcome::Dead, false, Some(fault)) = (outcome, was_dead, &item.life.fault) {
             self.open.batch.outbox.extend(Outgoing::dead_letter(&self.policy, &item, fault, now));
@@ -87,7 +90,8 @@ impl Engine {
     }
 
     /// Sets the item's record, if it has one. A batch writes each record once, as it last stood.
-    pub(super) fn record(&mut self, item: &Item, status: Outcome, micros: u32, is_new: bool) {
+    pub(super) fn record(&mut self, item: &mut Item, status: Outcome, micros: u32) {
+        let is_new = mem::take(&mut item.is_unrecorded);
         let Some(id) = &item.life.record else { return };
         let event = &item.event;
         let mut record = Record {
@@ -99,7 +103,7 @@ impl Engine {
             last: self.attempt(item, id, status, micros),
         };
         let records = &mut self.open.batch.records;
-        let position = self.ids.take(id, event.digest, records.len());
+        let position = self.ids.take(id, event.digest);
         match records.get_mut(position) {
             Some(earlier) => {
                 record.is_new = earlier.is_new;

@@ -268,6 +268,7 @@ impl Lane {
     fn recover(&mut self, failure: &Failure, now: Time) {
         // If this fails too, the lock has gone with its connection.
         _ = self.ports.store.set_exclusive(false);
+        self.must_claim |= !self.engine.has_all_inputs();
         self.restart_engine(failure);
         self.not_before = now
             + match failure {
