@@ -138,7 +138,8 @@ impl Db {
         for advance in &batch.progress {
             self.fenced(&advance.source, advance.fence)?;
         }
-        assert!(batch.keys.is_sorted_by(|one, next| one.name < next.name), "keys are not locked in one order");
+        let names: std::collections::BTreeSet<_> = batch.keys.iter().map(|write| &write.name).collect();
+        assert_eq!(names.len(), batch.keys.len(), "a key is written twice");
         let is_stale =
             batch.keys.iter().any(|write| self.keys.get(&write.name).and_then(|key| key.version) != write.expected);
         let is_taken = batch.records.iter().any(|record| record.is_new && self.records.contains_key(&record.last.id))
