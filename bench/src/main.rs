@@ -2,6 +2,7 @@
 
 mod contender;
 mod cpu;
+mod features;
 mod measure;
 mod native;
 mod report;
@@ -13,6 +14,7 @@ use clap::{Parser, Subcommand, ValueEnum, value_parser};
 use onceward_tests::{Broker, Postgres, PostgresOptions};
 
 use contender::Contender;
+use features::Feature;
 use report::Row;
 use workload::{Backlog, Workload};
 
@@ -22,13 +24,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// What a server with a few GiB to spare would have. Every contender gets the same, and fsync is on.
 const POSTGRES: &[(&str, &str)] = &[("shared_buffers", "1GB"), ("max_wal_size", "8GB"), ("synchronous_commit", "on")];
 
-/// Drains a backlog with Onceward and with consumers written by hand, checks each result, and prints a Markdown table.
+/// Drains a backlog with Onceward and with consumers written by hand, and then times Onceward's features. It checks each
+/// result, and prints Markdown tables.
 #[derive(Parser)]
 #[command(bin_name = "./x bench")]
 struct Options {
     /// Run these workloads only
     #[arg(long, value_delimiter = ',')]
     workload: Vec<Workload>,
+    /// Time these features only
+    #[arg(long, value_delimiter = ',')]
+    feature: Vec<Feature>,
     /// Run these contenders only
     #[arg(long, value_delimiter = ',')]
     only: Vec<Contender>,
@@ -59,8 +65,9 @@ enum Role {
 }
 
 impl Options {
-    fn workloads(&self) -> &[Workload] {
-        if self.workload.is_empty() { Workload::value_variants() } else { &self.workload }
+    /// Those that were named, or all if nothing was.
+    fn chosen<'a, T: ValueEnum>(&self, named: &'a [T]) -> &'a [T] {
+        if self.workload.is_empty() && self.feature.is_empty() { T::value_variants() } else { named }
     }
 
     fn contenders(&self) -> impl Iterator<Item = Contender> {
@@ -84,9 +91,14 @@ fn main() -> anyhow::Result<()> {
     }
     anyhow::ensure!(cfg!(target_os = "linux"), "the benchmark reads CPU time and memory from Linux's /proc");
     let postgres = Postgres::start_with(PostgresOptions { settings: POSTGRES, ..Default::default() });
-    for &workload in options.workloads() {
+    for &workload in options.chosen(&options.workload) {
         let rows = race(&options, workload, &postgres)?;
         println!("{}", report::table(&workload.describe(options.partitions), &rows));
+    }
+    let figures = options.chosen(&options.feature).iter().flat_map(|feature| feature.run(&postgres));
+    let figures: Vec<_> = figures.inspect(|(what, figure)| eprintln!("{what}: {figure}")).collect();
+    if !figures.is_empty() {
+        println!("{}", report::features(&figures));
     }
     println!("{}", report::method(options.rounds, &postgres, POSTGRES));
     Ok(())

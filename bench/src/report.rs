@@ -6,6 +6,7 @@ use std::{env, fs, thread};
 use onceward_tests::{Postgres, Store, repository, run};
 
 use crate::contender::Contender;
+use crate::features::Figures;
 use crate::measure::{POLL, Run};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -55,6 +56,11 @@ pub fn table(title: &str, rows: &[Row]) -> String {
     format!("### {title}\n\n{head}\n{lines}")
 }
 
+pub fn features(figures: &Figures) -> String {
+    let lines: String = figures.iter().map(|(what, figure)| format!("| {what} | {figure} |\n")).collect();
+    format!("### Features, on PostgreSQL, one run each\n\n| What | Figure |\n|---|--:|\n{lines}")
+}
+
 /// How the figures were taken, and on what.
 pub fn method(rounds: u32, postgres: &Postgres, settings: &[(&str, &str)]) -> String {
     let cores = thread::available_parallelism().map_or(0, usize::from);
@@ -97,7 +103,7 @@ fn median(sorted: &[f64]) -> Option<f64> {
 }
 
 /// A whole number, with commas between its thousands.
-fn grouped(number: f64) -> String {
+pub fn grouped(number: f64) -> String {
     match number.round() as u64 {
         small @ ..1000 => small.to_string(),
         large => format!("{},{:03}", grouped((large / 1000) as f64), large % 1000),
