@@ -6,7 +6,7 @@ use crate::rig::*;
 fn each_bad_input_is_one_dead_letter_and_the_rest_go_on() {
     on_both_stores(|store| {
         let pipeline = Pipeline::new(store, 1);
-        let dlq = dlq_topic(&pipeline);
+        let dlq = pipeline.dlq_topic();
         let host = pipeline.start(r#"limits = { event = "64KiB", state = "1KiB" }"#);
         let (first, raw) = (count("k", 1), |body: &[u8]| Record::new("k", body));
         let event = |kind, payload| Event::new(kind, "k", payload).record();
@@ -73,7 +73,7 @@ fn keys_and_ids_of_any_bytes_stay_apart() {
 #[test]
 fn a_dead_letter_that_is_fed_back_does_not_grow() {
     let pipeline = Pipeline::new(Store::sqlite(), 1);
-    let dlq = dlq_topic(&pipeline);
+    let dlq = pipeline.dlq_topic();
     let host = pipeline.start("");
     let verbose = Event::new("Reject", "k", json!({"code": "no", "reason": "why ".repeat(10_000)}));
     pipeline.feed([verbose.record(), Record::new("k", "not JSON")]);
@@ -108,7 +108,7 @@ fn a_missing_dlq_topic_stops_nothing_and_gets_its_letters_in_json_once_it_is_the
     host.wait_until("the emits to go out", || pipeline.broker.read(&counted).len() == 10);
     assert_eq!(pipeline.letters().len(), 2);
 
-    let copies = pipeline.published(&host, &dlq_topic(&pipeline));
+    let copies = pipeline.published(&host, &pipeline.dlq_topic());
     assert_has(&copies[0].json(), json!({"eventId": rejected.id, "code": "no", "reason": "not today", "offset": 0}));
     assert_has(&copies[0].json(), json!({"body": rejected.body(), "bodyEncoding": "utf-8", "topic": pipeline.topic}));
     assert_has(&copies[1].json(), json!({"code": "undecodable", "body": "/wA=", "bodyEncoding": "base64"}));
@@ -173,10 +173,4 @@ fn a_keyless_event_is_replayed_once_the_config_says_where_its_key_is() {
         assert_counted(&pipeline, [&keyed, &keyless, &later]);
         assert_eq!(pipeline.record(&keyless)["key"], "a-1");
     });
-}
-
-fn dlq_topic(pipeline: &Pipeline) -> String {
-    let name = format!("{}-dlq", pipeline.topic);
-    pipeline.broker.create_topic(&name, 1);
-    name
 }

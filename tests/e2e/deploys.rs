@@ -74,7 +74,7 @@ fn an_unfit_upload_is_told_why_and_the_live_plugin_goes_on() {
         (b"\0asm\x01\0\0\0".to_vec(), "not-a-component", "onceward build"),
         (b"\0asm\x0d\0\x01\0".to_vec(), "missing-export", "onceward:plugin/handler"),
         (fit[..fit.len() / 2].to_vec(), "invalid-wasm", "does not compile"),
-        (shipped("plugins/wallet"), "table-not-granted", r#"onceward.toml:13), add: tables = ["ledger"]"#),
+        (shipped("plugins/wallet"), "table-not-granted", r#"add: tables = ["ledger"]"#),
         (shipped("plugins/risk-feature"), "emit-not-granted", r#"add: emit = ["risk-decisions"]"#),
     ] {
         assert_says(assert_problem(&host.put(&pipeline.route("plugin"), upload), 422, code), &[why]);

@@ -62,8 +62,8 @@ fn kills_and_swaps_under_load_leave_the_exact_state() {
         let host = Host::start(&trades.config(&trade_state, "").toml(&tallies.table(&probe(), &emits)));
 
         let orders = Orders::generate(OrderMix { seed, events: 8_000, duplicates: 0.05, ..OrderMix::default() });
-        let events = counts(8_000, 37);
-        let loads = [(&trades, orders.events().collect()), (&tallies, with_duplicates(&events))];
+        let events = counts(9_000, 37);
+        let loads = [(&trades, orders.events().collect()), (&tallies, with_duplicates(&events[..8_000]))];
         for round in 0..ROUNDS {
             loads.iter().for_each(|(pipeline, _)| drop(pipeline.wait_state(&host, "running")));
             let before = tallies.position();
@@ -84,6 +84,9 @@ fn kills_and_swaps_under_load_leave_the_exact_state() {
         }
 
         loads.iter().for_each(|(pipeline, _)| pipeline.wait_consumed());
+        // After a long run of new ids the host stops looking them up, and only the store's index knows an old one.
+        tallies.feed(&events[8_000..]);
+        tallies.feed(&events[..10]);
         orders.assert_applied(&trades.store, &trades.name);
         assert_counted(&tallies, &events);
         assert_emitted_in_order(&distinct(&tallies.published(&host, &counted)), &events);

@@ -70,7 +70,7 @@ fn lookups_give_the_same_answers_with_redis_up_flushed_and_down() {
         let lookup = r#"lookups.limit = { query = "SELECT most FROM limits WHERE name = $1", local_ttl = "0s" }"#;
         let _host = Host::start(&pipeline.config(&probe(), lookup).toml(&format!("[redis]\nurl = {:?}", valkey.url())));
         let rows = |name, max_age_ms: Option<u32>| {
-            ask(&pipeline, "Lookup", json!({"name": "limit", "arguments": [name], "max_age_ms": max_age_ms}))["rows"]
+            ask(&pipeline, "Lookup", json!({"name": "limit", "arguments": [name], "maxAgeMs": max_age_ms}))["rows"]
                 .take()
         };
         let set = |most: u32| pipeline.store.query(&format!("UPDATE limits SET most = {most}"));

@@ -61,15 +61,15 @@ fn outage(events: usize) -> Vec<Event> {
 
 #[test]
 fn an_outage_opens_the_breaker_leaves_no_dead_letter_and_ends_by_itself() {
-    let (pipeline, events, mended) = (Pipeline::new(Store::postgres(), 2), outage(300), mended_probe());
-    let host = pipeline.start(&format!("{QUICK_RETRIES}\nbreaker.open_for = \"200ms\""));
+    let (pipeline, events, mended) = (Pipeline::new(Store::postgres(), 2), outage(1_500), mended_probe());
     pipeline.send(&events);
+    let host = pipeline.start("retry = { attempts = 2, redrives = [] }\nbreaker.open_for = \"200ms\"");
     pipeline.wait_state(&host, "breaker-open");
     assert_ne!(host.metric(&format!("onceward_breaker_state{{pipeline={:?}}}", pipeline.name)), 0.0);
-    // Without the breaker, an event would be dead at its third attempt.
-    host.wait_until("some probes to fail", || !pipeline.select("audit", "attempt > 3").is_empty());
+    // Without the breaker, an event would be dead at its second attempt.
+    host.wait_until("some probes to fail", || !pipeline.select("audit", "attempt > 1").is_empty());
     pipeline.assert_no_letters();
-    assert!(pipeline.position() < 300, "consumption has paused");
+    assert!(pipeline.position() < 1_500, "consumption has paused");
 
     host.deploy(&pipeline.name, &mended).ok();
     pipeline.wait_applied(events.len());

@@ -5,6 +5,15 @@ use std::sync::Arc;
 
 use crate::rig::*;
 
+/// Waits until the status says that a partition has stopped, for this cause. Gives the alarm's reason.
+#[track_caller]
+fn wait_stopped(pipeline: &Pipeline, host: &Host, code: &str) -> Value {
+    let names_it = |status: &Value| status["why"].to_string().contains("is stopped until `onceward seek`");
+    let mut status = pipeline.wait_status(host, "a partition to stop", names_it);
+    assert_eq!(status["alarms"][0]["code"], code);
+    status["alarms"][0]["reason"].take()
+}
+
 #[test]
 fn a_range_that_kafka_dropped_stops_its_partition_until_a_seek() {
     let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), 2);
@@ -19,7 +28,7 @@ fn a_range_that_kafka_dropped_stops_its_partition_until_a_seek() {
     pipeline.broker.produce_with(&[("compression.type", "none")], &pipeline.topic, overflow);
     let (low, _) = pipeline.broker.watermarks(&pipeline.topic)[0];
     host.restart();
-    assert_says(&pipeline.wait_state(&host, "data-lost")["why"], &[&format!("offsets 1 to {}", low - 1)]);
+    assert_says(wait_stopped(&pipeline, &host, "data-lost"), &[&format!("offsets 1 to {}", low - 1)]);
 
     pipeline.send([elsewhere.record().partition(1)]);
     pipeline.wait_record(&elsewhere, "applied");
@@ -44,7 +53,7 @@ fn another_cluster_is_read_only_after_a_seek_and_the_overlap_is_dropped() {
     mirror.broker.create_topic(&mirror.topic, 1);
     mirror.send(&events[5..]);
     host.restart_with(&mirror.config(&probe(), ""));
-    mirror.wait_state(&host, "other-cluster");
+    wait_stopped(&mirror, &host, "other-cluster");
     assert_counted(&mirror, &events[..20]);
 
     host.post(&mirror.route("seek"), json!({"to": "start"})).ok();
@@ -63,11 +72,11 @@ fn a_group_that_belongs_to_another_store_stops_until_a_seek() {
 
     let second = Pipeline { store: Store::sqlite().into(), ..first };
     host.restart_with(&second.config(&probe(), ""));
-    assert_says(&second.wait_state(&host, "other-store")["why"], &["offset 20", "onceward seek"]);
+    assert_says(wait_stopped(&second, &host, "other-store"), &["offset 20", "onceward seek"]);
     assert!(host.terminate().success());
     host.restart();
-    let status = second.wait_status(&host, "the host to join again", |status| status["rebalances"] != 0);
-    assert_eq!(status["alarms"][0]["code"], "other-store");
+    second.wait_status(&host, "the host to join again", |status| status["rebalances"] != 0);
+    wait_stopped(&second, &host, "other-store");
     assert_counted(&second, []);
 
     host.cli(&["seek", &second.name, "--to", "20"]).ok();
@@ -108,10 +117,9 @@ fn a_damaged_batch_stops_its_partition_at_that_offset_until_a_seek() {
     let proxy = Proxy::to(address);
     let advertised = |port: u16| [&b"127.0.0.1"[..], &i32::from(port).to_be_bytes()].concat();
     let (direct, proxied) = (advertised(address.port()), advertised(proxy.address().port()));
-    proxy.hook(move |direction, bytes| {
+    proxy.hook(move |_, bytes| {
         for (old, new) in [(&direct[..], &proxied[..]), (b"fragile", b"damaged")] {
-            let found = bytes.windows(old.len()).position(|part| part == old);
-            if let (Some(at), Direction::ToClient) = (found, direction) {
+            while let Some(at) = bytes.windows(old.len()).position(|part| part == old) {
                 bytes[at..at + new.len()].copy_from_slice(new);
             }
         }
@@ -123,7 +131,7 @@ fn a_damaged_batch_stops_its_partition_at_that_offset_until_a_seek() {
     }
 
     let host = Host::start(&pipeline.config(&probe(), "").kafka("bootstrap.servers", &proxy.address().to_string()));
-    assert_says(&pipeline.wait_state(&host, "unreadable")["why"], &["offset 1"]);
+    assert_says(wait_stopped(&pipeline, &host, "unreadable"), &["offset 1"]);
     pipeline.send([elsewhere.record().partition(1)]);
     pipeline.wait_record(&elsewhere, "applied");
     assert_counted(&pipeline, [&before, &elsewhere]);

@@ -59,6 +59,13 @@ impl Pipeline {
         Host::start(&self.config(&probe(), more))
     }
 
+    /// Creates the topic for its dead letters, and gives that name.
+    pub fn dlq_topic(&self) -> String {
+        let name = format!("{}-dlq", self.topic);
+        self.broker.create_topic(&name, 1);
+        name
+    }
+
     pub fn route(&self, rest: &str) -> String {
         format!("/v1/pipelines/{}/{rest}", self.name)
     }
@@ -227,7 +234,7 @@ pub fn from_now(seconds: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_secs(seconds)
 }
 
-/// A time of the API or, with no offset's minutes, of PostgreSQL.
+/// A time from the API, or from a view in either store.
 #[track_caller]
 pub fn time(value: &Value) -> Timestamp {
     text(value).parse().unwrap_or_else(|error| panic!("{value} is not a time: {error}"))

@@ -36,7 +36,7 @@ fn timers_and_early_events_outlive_a_kill() {
     on_both_stores(|store| {
         let pipeline = Pipeline::new(store, 1);
         let host = pipeline.start("");
-        let arm = |key, seconds| Event::new("Arm", key, json!({"name": "t", "at": from_now(seconds).to_string()}));
+        let arm = |key, seconds| Event::new("Arm", key, json!({"name": "t", "at": from_now(seconds).as_millisecond()}));
         let early = Event::new("NotYet", "early", json!({"count": 2, "n": 9}));
         let (second, third) = (count("early", 1), count("early", 2));
         pipeline.feed([&early, &second, &arm("distant", 3_600), &arm("disarmed", 3_600), &arm("due", 2)]);
@@ -48,7 +48,7 @@ fn timers_and_early_events_outlive_a_kill() {
         pipeline.feed([&third]);
         pipeline.wait_record(&early, "applied");
         assert_has(&pipeline.state("early"), json!({"count": 3, "last": 9}));
-        host.wait_until("the timer to fire", || pipeline.state("due")["fired"] != 0);
+        host.wait_until("the timer to fire", || pipeline.state("due")["fired"] == 1);
         for (key, fired, timers) in [("due", 1, 0), ("distant", 0, 1), ("disarmed", 0, 0)] {
             let key = host.get(&pipeline.route(&format!("keys/{key}"))).ok();
             assert_eq!((number(&key["state"]["fired"]), key["timers"].as_array().unwrap().len()), (fired, timers));
@@ -93,13 +93,13 @@ fn a_failing_event_is_retried_then_redriven_and_holds_its_key_meanwhile() {
     let events = [&brief, &long, &endless, &count("brief", 2), &count("long", 2), &count("endless", 2)];
     holding.feed(events);
 
-    let status = holding.wait_status(&host, "all to settle", |status| status["dead_letters"]["open"] == 1);
+    holding.wait_status(&host, "all to settle", |status| status["dead_letters"]["open"] == 1);
     holding.wait_applied(4);
     assert_eq!(holding.audit(&brief), ["retry", "retry", "applied"]);
     assert_eq!(holding.audit(&long), ["retry", "retry", "dead", "dead", "applied"]);
     assert_has(&holding.letters()[0], json!({"event_id": long.id, "status": "resolved"}));
     assert_has(&holding.letters()[1], json!({"code": "retries-exhausted", "attempts": 5, "status": "open"}));
-    assert_eq!(status["held_key"]["behind"], 1);
+    assert_eq!(host.status(&holding.name)["held_key"]["behind"], 1);
     assert_says(host.cli(&["status"]).ok(), &[r#"the key "endless" is held"#]);
     assert_eq!(holding.state("endless"), Value::Null);
 
