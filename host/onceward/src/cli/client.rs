@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, blocking::RequestBuilder};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
@@ -14,6 +15,9 @@ use crate::{
     api::token,
     problem::{Problem, Result},
 };
+
+/// Routes are matched before they are decoded, so the dash in `dead-letters` has to stay.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Talking to a host")]
@@ -63,7 +67,9 @@ impl Client {
     /// A request to a path below `/v1`. Each step may hold any text.
     pub fn request(&self, method: Method, steps: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push("v1").extend(steps);
+        // Encoded here, since `Url` drops tabs and line breaks, and would then ask about another key.
+        let steps: String = steps.iter().map(|step| format!("/{}", utf8_percent_encode(step, ESCAPED))).collect();
+        url.set_path(&format!("{}/v1{steps}", self.base.path().trim_end_matches('/')));
         let reason = self.reason.as_ref().filter(|_| method != Method::GET);
         let request = self.http.request(method, url).query(&[("reason", reason)]);
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
