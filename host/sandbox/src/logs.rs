@@ -122,7 +122,8 @@ impl Logs {
 pub fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        // These two ranges change the direction in which the rest of the line is shown.
+        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             printable.extend(character.escape_default());
         } else {
             printable.push(character);
