@@ -77,7 +77,7 @@ impl KafkaFeed {
         let (clerk, jobs) = mpsc::channel();
         let trouble = Arc::new(Trouble::new(mailbox.clone()));
         let feed = Self {
-            inspector: Inspector::sharing(member.clone()),
+            inspector: Inspector::sharing(member.clone()).reading_marks_by(fetcher.clone()),
             queue: Arc::new(Queue::new(mailbox.clone())),
             stop: Arc::default(),
             clerk,

@@ -19,6 +19,8 @@ use crate::{
 /// and ends within five seconds. No answer comes from a cache.
 pub struct Inspector {
     client: Arc<Client<Consumer>>,
+    /// Reads the group's offsets.
+    marks_client: Arc<Client<Consumer>>,
     /// Whether another thread takes the client's events.
     is_polled: bool,
     /// The broker that last described topics.
@@ -37,7 +39,13 @@ impl Inspector {
     }
 
     pub(crate) fn sharing(client: Arc<Client<Consumer>>) -> Self {
-        Self { client, is_polled: true, broker: None, searches: 0, deadline: Instant::now() }
+        let marks_client = client.clone();
+        Self { client, marks_client, is_polled: true, broker: None, searches: 0, deadline: Instant::now() }
+    }
+
+    /// For a group's member, whose requests to the coordinator all wait while it rejoins.
+    pub(crate) fn reading_marks_by(self, marks_client: Arc<Client<Consumer>>) -> Self {
+        Self { marks_client, ..self }
     }
 
     /// All partitions of these topics, sorted. A topic that does not exist is an error.
@@ -156,7 +164,7 @@ impl Inspector {
     fn marks(&self, partitions: &[Partition]) -> Result<Vec<Option<Mark>>, String> {
         self.each(partitions, "read the group's offsets", |distinct| {
             let wanted = list(distinct.into_iter().map(|partition| (partition, Offset::Invalid)));
-            self.client.committed(wanted, self.time_left())
+            self.marks_client.committed(wanted, self.time_left())
         })
     }
 

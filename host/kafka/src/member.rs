@@ -20,10 +20,13 @@ use rdkafka::{
 
 use crate::{
     clerk::Job,
-    client::{Client, IDLE},
+    client::Client,
     native::{Consumer, Error, Event},
     trouble::{Cause, Trouble},
 };
+
+/// The wait does not count as polling, so one that outlasted `max.poll.interval.ms` would make the member leave.
+const POLL: Duration = Duration::from_millis(500);
 
 pub struct Member {
     pub client: Arc<Client<Consumer>>,
@@ -43,7 +46,7 @@ impl Member {
         while !self.stop.load(Ordering::Acquire) {
             // Under KIP-848 a member that joins and is given nothing new gets no event, so we have to look.
             let must_look = !self.is_classic && (self.assigned.is_none() || self.trouble.has(Cause::Group));
-            match client.next(if must_look { Duration::from_millis(500) } else { IDLE }) {
+            match client.next(POLL) {
                 Some(Event::Assign(partitions)) => {
                     self.acknowledge(true).map_err(|error| self.explain(error))?;
                     self.joined(partitions);
