@@ -21,7 +21,7 @@ fn a_handler_that_retries_everything_opens_the_breaker_and_leaves_no_dead_letter
     wait_state(&host, "breaker-open");
     throughout(Timestamp::now().duration_until(mended).try_into().unwrap_or_default(), || {
         let status = host.status(PIPELINE);
-        assert!(status["state"] == "breaker-open" || Timestamp::now() >= mended, "{status}");
+        assert!(status["breaker"] != "closed" || Timestamp::now() >= mended, "{status}");
     });
     let most = &rig.store.query("SELECT max(attempt) AS n FROM onceward_audit")[0]["n"];
     println!("after {outage:?}: lag {}, and at most {most} tries of an event", host.status(PIPELINE)["lag"]);

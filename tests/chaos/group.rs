@@ -70,6 +70,26 @@ fn hosts_join_die_freeze_and_leave_under_kip_848() {
 }
 
 #[test]
+fn the_partitions_that_a_host_keeps_go_on_while_it_hands_over_the_others() {
+    let rig = Rig::new();
+    // A handover has two rounds, and with this session the embedded broker takes 9 s over each.
+    let config = rig.config().kafka("session.timeout.ms", "10000").kafka("heartbeat.interval.ms", "500");
+    let [keeper] = start(&config);
+    let load = rig.load();
+    rig.wait_moving();
+
+    let [joiner] = start(&config);
+    keeper.wait_until("the first round to take partitions away", || rebalances(&keeper) == 2);
+    let ends = rig.broker.watermarks(EVENTS);
+    keeper.wait_until("the other half to move", || {
+        let moved = rig.progress().into_iter().zip(&ends).filter(|(next, (_, end))| *next > Some(*end));
+        moved.count() >= PARTITIONS as usize / 2
+    });
+    assert!(!rig.owners().contains(&port(&joiner)), "they stood still until the second round had ended");
+    load.finish();
+}
+
+#[test]
 fn a_host_frozen_with_a_batch_in_hand_wakes_after_its_successor_and_changes_nothing() {
     let (rig, proxy) = (Rig::new(), Arc::new(Proxy::to(Postgres::shared().address())));
     let sleeper = Host::spawn(&classic(&rig).store_via(&proxy));

@@ -99,3 +99,33 @@ fn a_rate_ceiling_is_shared_by_the_hosts() {
     assert!(rate < 1.1 * f64::from(CEILING));
     assert_eq!(rig.store.count("onceward_states"), BACKLOG as usize);
 }
+
+/// The steps are the runbook's.
+#[test]
+fn a_group_fails_over_to_a_mirrored_cluster() {
+    let (rig, mirror) = (Rig::new(), Rig::new().broker);
+    let hosts: [Host; 2] = start(&rig.config());
+    let events = Vec::from_iter((0..600).map(|n| Event::new("Count", format!("k-{}", n % 50), json!({"n": n}))));
+    rig.broker.produce(EVENTS, &events[..400]);
+    rig.store.wait_consumed(PIPELINE, &rig.broker, EVENTS);
+    // The mirror began later, so its offsets differ, and it has events that were never read.
+    mirror.produce(EVENTS, &events[100..]);
+
+    hosts[0].cli(&["pause", PIPELINE]).ok();
+    hosts.iter().for_each(Host::kill);
+    let hosts: [Host; 2] = start(&rig.config().kafka("bootstrap.servers", mirror.address()));
+    hosts[0].wait_until("every partition to stop", || {
+        let status = hosts[0].status(PIPELINE);
+        let alarms = status["alarms"].as_array().unwrap().iter();
+        alarms.filter(|alarm| alarm["code"] == "other-cluster").count() == PARTITIONS as usize
+    });
+    hosts[0].cli(&["seek", PIPELINE, "--to", "start"]).ok();
+    hosts[0].cli(&["resume", PIPELINE]).ok();
+
+    rig.store.wait_consumed(PIPELINE, &mirror, EVENTS);
+    let states = rig.store.states(PIPELINE);
+    assert_eq!(states.len(), 50);
+    assert!(states.values().all(|state| state["count"] == 12), "{states:?}");
+    assert_eq!(rig.store.count("onceward_audit WHERE status = 'duplicate'"), 300);
+    hosts.iter().for_each(|host| drop(wait_state(host, "running")));
+}
