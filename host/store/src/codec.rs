@@ -60,7 +60,8 @@ pub(crate) fn key(row: KeyRow) -> Result<(Name, Key)> {
 }
 
 /// Selects an [`ItemRow`] from `onceward_items i` and `onceward_sources s`, after two columns of the query's own.
-pub(crate) const ITEM: &str = "i.key, i.seq, i.life, s.id, s.topic, s.kafka_partition, i.kafka_offset, i.kafka_time, i.kafka_key, i.headers, i.body";
+pub(crate) const ITEM: &str = "i.key, i.seq, i.life, s.id, s.topic, s.kafka_partition, \
+                               i.kafka_offset, i.kafka_time, i.kafka_key, i.headers, i.body";
 
 type Blob = Option<Vec<u8>>;
 pub(crate) type ItemRow = (i64, String, String, i64, String, i64, String, i64, i64, i64, Blob, Blob, Blob);

@@ -137,12 +137,16 @@ impl onceward_runtime::Store for LaneStore {
             self.read(|db, _| db.execute(evict, &[]))?;
         }
         let token = fresh_token();
-        let rows: Vec<(i64, String, i64, Option<i64>, Option<String>, Option<String>)> = self.write(|db, pipeline| {
+        let rows: Vec<(_, _, _, _, _, _)> = self.write(|db, pipeline| {
             db.all_over(
                 "pipeline, topic, kafka_partition, token, owner",
-                partitions.iter().map(|partition| cells![pipeline, &*partition.topic, partition.number, token, &*self.host]),
-                "INSERT INTO onceward_sources (pipeline, topic, kafka_partition, token, owner) SELECT * FROM input WHERE true
-                 ON CONFLICT (pipeline, topic, kafka_partition) DO UPDATE SET token = excluded.token, owner = excluded.owner
+                partitions
+                    .iter()
+                    .map(|partition| cells![pipeline, &*partition.topic, partition.number, token, &*self.host]),
+                "INSERT INTO onceward_sources (pipeline, topic, kafka_partition, token, owner)
+                 SELECT * FROM input WHERE true
+                 ON CONFLICT (pipeline, topic, kafka_partition)
+                 DO UPDATE SET token = excluded.token, owner = excluded.owner
                  RETURNING id, topic, kafka_partition, next_offset, origin, stopped",
             )
         })?;
@@ -198,7 +202,7 @@ impl onceward_runtime::Store for LaneStore {
                         (SELECT 1 FROM onceward_commands c WHERE c.source = input.source LIMIT 1) IS NOT NULL
                  FROM input",
             )?;
-            // One count for each wait, in the index's order. Given a list of waits, PostgreSQL reads all the others too.
+            // One count for each wait, in the index's order. Given a list, PostgreSQL reads the other waits too.
             let [retrying, calling] = ["retry", "calling"].map(|why| {
                 format!(
                     "(SELECT count(*) FROM (SELECT 1 FROM onceward_items WHERE pipeline = $1 AND waits_for = '{why}'

@@ -123,7 +123,8 @@ impl StoredLists {
     /// The latest revision and the values added on the way to it, or none if the list must be loaded again.
     pub fn added_since(&self, name: &str, known: Revision) -> Result<Option<(Revision, Vec<String>)>> {
         let query = format!(
-            "SELECT version, stamp, added FROM onceward_list_changes WHERE list = {LIST} AND version >= $2 ORDER BY version"
+            "SELECT version, stamp, added FROM onceward_list_changes WHERE list = {LIST} AND version >= $2
+             ORDER BY version"
         );
         let rows: Vec<(i64, i64, Option<String>)> =
             self.reads.read(|db| db.all(&query, &cells![name, known.version]))?;
@@ -139,7 +140,8 @@ impl StoredLists {
         let rows: Vec<(i64, bool, i64)> = self.reads.read(|db| {
             let query = format!(
                 "SELECT input.place,
-                        (SELECT 1 FROM onceward_list_entries e WHERE e.list = l.id AND e.value = input.value) IS NOT NULL,
+                        (SELECT 1 FROM onceward_list_entries e
+                         WHERE e.list = l.id AND e.value = input.value) IS NOT NULL,
                         l.stamp
                  FROM input CROSS JOIN onceward_lists l WHERE l.name {}",
                 db.equals("input.name")

@@ -45,7 +45,8 @@ impl Outbox for StoredOutbox {
         // With `stream = $2`, the primary key would give this order too, by way of every other pipeline's rows.
         let query = format!(
             "SELECT id, topic, kafka_key, headers, body FROM onceward_outbox
-             WHERE pipeline = $1 AND stream BETWEEN $2 AND $2 AND refused IS NULL{exceptions} ORDER BY stream, id LIMIT $3"
+             WHERE pipeline = $1 AND stream BETWEEN $2 AND $2 AND refused IS NULL{exceptions}
+             ORDER BY stream, id LIMIT $3"
         );
         let mut parameters = cells![self.pipeline.id, self.name(), self.page as i64].to_vec();
         parameters.extend(except_topics.iter().map(|topic| (*topic).into()));
@@ -64,12 +65,14 @@ impl Outbox for StoredOutbox {
     fn lease(&mut self, holder: i64, now: Time, until: Time) -> Result<Leased, Failure> {
         let lease = cells![self.pipeline.id, self.name(), holder, until];
         Ok(self.pipeline.pool.write(|db| {
-            let extend = "UPDATE onceward_leases SET expires_at = $4 WHERE pipeline = $1 AND stream = $2 AND holder = $3";
+            let extend =
+                "UPDATE onceward_leases SET expires_at = $4 WHERE pipeline = $1 AND stream = $2 AND holder = $3";
             if db.execute(extend, &lease)? == 1 {
                 return Ok(Leased::Still);
             }
             let take = "INSERT INTO onceward_leases AS l (pipeline, stream, holder, expires_at) VALUES ($1, $2, $3, $4)
-                        ON CONFLICT (pipeline, stream) DO UPDATE SET holder = $3, expires_at = $4 WHERE l.expires_at <= $5";
+                        ON CONFLICT (pipeline, stream) DO UPDATE SET holder = $3, expires_at = $4
+                        WHERE l.expires_at <= $5";
             let taken = db.execute(take, &[&lease[..], &cells![now]].concat())?;
             Ok(if taken == 1 { Leased::Newly } else { Leased::No })
         })?)

@@ -107,7 +107,7 @@ fn redis_flushed_spoilt_hung_or_dead_changes_no_answer() {
     let check = |host: &Host| assert!(most(host, None) == 5 && host.has("a") && !host.has("b"));
     let [hung, dead] = [start(), start()];
     check(&hung);
-    command::<()>(&valkey, &["FLUSHALL"]);
+    valkey.flush();
     check(&dead);
     for key in command::<Vec<String>>(&valkey, &["KEYS", "*"]) {
         command::<()>(&valkey, &["SET", &key, "nonsense"]);

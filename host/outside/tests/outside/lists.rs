@@ -69,7 +69,8 @@ fn a_change_is_in_force_on_return_and_is_logged() {
 fn text_is_read_as_people_save_it_and_what_cannot_be_a_value_is_refused() {
     on_both(|_, host| {
         let lists = &host.lists;
-        assert_eq!(lists.replace("blocked", "\u{feff}b\r\n\r\n  a b \t\r\n007\né'\\\rB\n\nb", &operator()).unwrap(), 5);
+        let text = "\u{feff}b\r\n\r\n  a b \t\r\n007\né'\\\rB\n\nb";
+        assert_eq!(lists.replace("blocked", text, &operator()).unwrap(), 5);
         assert_eq!(lists.entries("blocked", "", 3).unwrap(), ["007", "B", "a b"]);
         assert_eq!(lists.entries("blocked", "a b", 3).unwrap(), ["b", "é'\\"]);
 

@@ -11,8 +11,9 @@ use onceward_tests::{Action, Direction, Postgres, Proxy, Store as Database, free
 
 use crate::rig::{Host, lookup, rows};
 
-const USERS: &str = "CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, vip BOOLEAN, rate DOUBLE PRECISION, big BIGINT);
-                     INSERT INTO users VALUES (1, 'Zoë \"Z\"', true, 0.25, 9223372036854775807), (2, '007', false, 20, NULL)";
+const USERS: &str = "CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, vip BOOLEAN, rate DOUBLE PRECISION,
+    big BIGINT);
+    INSERT INTO users VALUES (1, 'Zoë \"Z\"', true, 0.25, 9223372036854775807), (2, '007', false, 20, NULL)";
 
 /// A host with no cache.
 fn host(store: &Store, query: &str) -> Host {
@@ -76,7 +77,8 @@ fn an_argument_or_answer_that_does_not_fit_is_refused_alone() {
     for (_db, store) in Database::both().map(with_users) {
         let host = host(
             &store,
-            "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t) SELECT n, CAST($2 AS TEXT) AS pad FROM t LIMIT $1",
+            "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t)
+             SELECT n, CAST($2 AS TEXT) AS pad FROM t LIMIT $1",
         );
         let unfit = [
             json!(["many", ""]),

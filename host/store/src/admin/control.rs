@@ -18,7 +18,7 @@ pub struct Switches {
 impl Store {
     /// Of all pipelines, by name, in one query.
     pub fn switches(&self) -> Result<BTreeMap<String, Switches>> {
-        let rows: Vec<(String, Option<String>, String, i64, Option<i64>)> = self
+        let rows: Vec<(_, _, String, _, _)> = self
             .watch
             .read(|db| db.all("SELECT name, paused, shed, seeks, deployment FROM onceward_pipelines", &[]))?;
         let switches = rows.into_iter().map(|(name, paused, shed, seeks, deployment)| {

@@ -121,12 +121,18 @@ impl PipelineStore {
         self.store.pool.write(|db| {
             let insert = format!(
                 "INSERT INTO onceward_commands (source, item, action)
-                 SELECT i.source, i.id, '{verb}' {unfinished} AND NOT ({needs_force}) ORDER BY i.id ON CONFLICT DO NOTHING"
+                 SELECT i.source, i.id, '{verb}' {unfinished} AND NOT ({needs_force})
+                 ORDER BY i.id ON CONFLICT DO NOTHING"
             );
             let queued = db.execute(&insert, &parameters)?;
             let (need_force,) = db.one(&format!("SELECT count(*) {unfinished} AND {needs_force}"), &parameters)?;
             let name = if action == Action::Discard { "discard" } else { "replay" };
-            self.log(db, actor, name, json!({ "selection": selection, "count": queued, "force": action == Action::Force }))?;
+            self.log(
+                db,
+                actor,
+                name,
+                json!({ "selection": selection, "count": queued, "force": action == Action::Force }),
+            )?;
             Ok(Queued { queued, need_force })
         })
     }

@@ -54,19 +54,24 @@ impl PipelineStore {
                 &pipeline,
             )?;
             let held_key = db.first(
-                "SELECT held.key, (SELECT count(*) FROM onceward_items i WHERE i.pipeline = $1 AND i.key = held.key AND i.live = 1) - 1
-                 FROM (SELECT key FROM onceward_items WHERE pipeline = $1 AND waits_for = 'behind' ORDER BY received_at LIMIT 1) held",
+                "SELECT held.key, (SELECT count(*) FROM onceward_items i
+                                  WHERE i.pipeline = $1 AND i.key = held.key AND i.live = 1) - 1
+                 FROM (SELECT key FROM onceward_items WHERE pipeline = $1 AND waits_for = 'behind'
+                       ORDER BY received_at LIMIT 1) held",
                 &pipeline,
             )?;
             let (open_dead_letters, redriving_dead_letters, commands, set_aside) = db.one(
                 "SELECT (SELECT count(*) FROM onceward_items WHERE pipeline = $1 AND standing = 'open'),
                         (SELECT count(*) FROM onceward_items WHERE pipeline = $1 AND standing = 'redriving'),
-                        (SELECT count(*) FROM onceward_commands WHERE source IN (SELECT id FROM onceward_sources WHERE pipeline = $1)),
+                        (SELECT count(*) FROM onceward_commands
+                         WHERE source IN (SELECT id FROM onceward_sources WHERE pipeline = $1)),
                         (SELECT count(*) FROM onceward_outbox WHERE pipeline = $1 AND refused IS NOT NULL)",
                 &pipeline,
             )?;
-            let (unsent, oldest_unsent) =
-                db.one("SELECT count(*), min(created_at) FROM onceward_outbox WHERE pipeline = $1 AND refused IS NULL", &pipeline)?;
+            let (unsent, oldest_unsent) = db.one(
+                "SELECT count(*), min(created_at) FROM onceward_outbox WHERE pipeline = $1 AND refused IS NULL",
+                &pipeline,
+            )?;
             Ok(Overview {
                 partitions: self.read_partitions(db)?,
                 oldest_unfinished: waits.iter().filter(|(why, ..)| why != "delayed").map(|(.., oldest)| *oldest).min(),

@@ -18,7 +18,8 @@ pub struct SetAside {
 
 impl PipelineStore {
     pub fn set_aside(&self, after: i64, most: u32) -> Result<Vec<SetAside>> {
-        let query = "SELECT id, topic, kafka_key, CAST(COALESCE(length(body), 0) AS BIGINT), refused, created_at FROM onceward_outbox
+        let query = "SELECT id, topic, kafka_key, CAST(COALESCE(length(body), 0) AS BIGINT), refused, created_at
+                     FROM onceward_outbox
                      WHERE pipeline = $1 AND refused IS NOT NULL AND id > $2 ORDER BY id LIMIT $3";
         let rows: Vec<(_, _, Option<Vec<u8>>, _, _, _)> =
             self.store.pool.read(|db| db.all(query, &cells![self.id, after, most]))?;

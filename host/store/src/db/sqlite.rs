@@ -45,7 +45,8 @@ impl File {
         let lock = fs::File::create(real.map_err(unfit)?.with_added_extension("lock")).map_err(unfit)?;
         lock.try_lock().map_err(|error| match error {
             fs::TryLockError::WouldBlock => Error::Unfit(format!(
-                "another Onceward host is using {path}; an SQLite store has one host, so stop that one or use PostgreSQL"
+                "another Onceward host is using {path}; an SQLite store has one host, \
+                 so stop that one or use PostgreSQL"
             )),
             fs::TryLockError::Error(error) => unfit(error),
         })?;

@@ -117,7 +117,8 @@ impl Query {
         let query = self.template.subquery(|n| format!("${n}"));
         db.script(&format!("PREPARE onceward_lookup AS SELECT * FROM {query} q"))?;
         let types: Vec<(String,)> = db.all(
-            "SELECT format_type(type, -1) FROM pg_prepared_statements, unnest(parameter_types) WITH ORDINALITY t (type, n)
+            "SELECT format_type(type, -1)
+             FROM pg_prepared_statements, unnest(parameter_types) WITH ORDINALITY t (type, n)
              WHERE name = 'onceward_lookup' ORDER BY n",
             &[],
         )?;
@@ -132,7 +133,8 @@ impl Query {
             "SELECT (SELECT CASE WHEN count(*) <= {MOST_ROWS} AND COALESCE(sum(octet_length(object)), 0) <= {MOST_BYTES}
                                  THEN COALESCE(string_agg(object, ','), '') END
                      FROM (SELECT row_to_json(q.*)::text AS object FROM {query} q LIMIT {MOST_ROWS} + 1) objects)
-             FROM (WITH typed AS MATERIALIZED (SELECT onceward_0{casts} FROM input) SELECT * FROM typed) onceward_arguments
+             FROM (WITH typed AS MATERIALIZED (SELECT onceward_0{casts} FROM input)
+                   SELECT * FROM typed) onceward_arguments
              ORDER BY onceward_0"
         );
         let nulls: String = numbered().map(|_| ", NULL").collect();

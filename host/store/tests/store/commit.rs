@@ -40,7 +40,7 @@ fn assert_fails(rig: &mut Rig, mut inputs: Vec<onceward_engine::Input>, rival: i
 
 fn batches_of_every_size_are_stored_whole(mut rig: Rig) {
     let mut total = 0;
-    for size in [1, 5, 199, 200, 3001] {
+    for size in [1, 5, 199, 200, 2001] {
         for kind in ["Emit", "Reject", "Timer"] {
             rig.send_many(kind, &format!("{kind}-{size}-"), size);
         }
@@ -142,7 +142,7 @@ fn a_changed_key_fails_the_whole_commit(mut rig: Rig) {
 fn a_known_id_or_business_key_fails_the_whole_commit(rig: Rig) {
     let mut other = rig.beside("p", &[2]);
     // The larger batches fail in the middle of a COPY.
-    for (size, same_id) in [(1, true), (1, false), (3000, true), (3000, false)] {
+    for (size, same_id) in [(1, true), (1, false), (2000, true), (2000, false)] {
         let mut rig = rig.beside("p", &[0]);
         let name = |n| format!("{size}-{same_id}-{n}");
         let inputs = (0..size).map(|n| rig.event("Count", &name(n), &name(n))).collect();

@@ -55,12 +55,13 @@ fn exercise(rig: &mut Rig) {
 fn grow(rig: &mut Rig) {
     let mut other = rig.beside("q", &[0]);
     for kind in ["Emit", "Early", "Reject"] {
-        other.send_many(kind, kind, 3000);
+        other.send_many(kind, kind, 2000);
         rig.send_many(kind, kind, 500);
     }
     other.pipeline.command(Action::Replay, &Selection::default(), &operator()).unwrap();
 }
 
+/// Whether the conditions name that very column.
 fn mentions(conditions: &str, column: &str) -> bool {
     conditions.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == column)
 }

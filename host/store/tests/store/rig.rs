@@ -130,6 +130,7 @@ impl Rig {
 
     /// Commits the inputs, and goes over them again after a conflict or a refusal, as a lane does.
     pub fn run(&mut self, inputs: Vec<Input>) {
+        assert!(inputs.len() <= 2048, "after a reset the engine gives back no more, and there is no log to read");
         let mut inputs = VecDeque::from(inputs);
         for _ in 0..100 {
             let Some(batch) = self.step(&mut inputs) else { return };
