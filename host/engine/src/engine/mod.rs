@@ -128,7 +128,7 @@ struct Draft {
 }
 
 impl Engine {
-    const MOST_WORK: usize = 32_768;
+    const MOST_WORK: usize = 65_536;
     const MOST_BYTES: usize = 48 << 20;
     /// The user's rows stay locked for the whole commit, and calls queue for a pool, so these batches are smaller.
     const MOST_ROWS: usize = 4096;
@@ -163,7 +163,7 @@ impl Engine {
             wants: load::Wants::default(),
             shed: BTreeSet::new(),
             refused: HashMap::default(),
-            most_work: Self::MOST_WORK,
+            most_work: Self::LONGEST_STRIDE,
             most_rows: Self::MOST_ROWS,
             clocks: Clocks::default(),
             step_micros: 0,
@@ -356,6 +356,16 @@ impl Engine {
     /// When the oldest uncommitted work was done.
     pub fn uncommitted_since(&self) -> Option<Time> {
         self.sealed.as_ref().and_then(|sealed| sealed.started_at).or(self.open.started_at)
+    }
+
+    /// When the open batch began, if it could take more and nothing but its events waits for its commit.
+    pub fn filling_since(&self) -> Option<Time> {
+        self.open.started_at.filter(|_| self.room() > 0 && self.open.batch.calls.is_empty() && !self.open.has_spent)
+    }
+
+    /// The offset that is to be taken in next, committed or not.
+    pub fn next_offset(&self, source: SourceId) -> Option<i64> {
+        self.positions.get(&source).map(|position| position.next_offset)
     }
 
     pub fn is_settled(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a lane does by the clock: sample the partitions' ends, mirror offsets, and read what waits in the store.
 
-use std::mem;
+use std::{collections::BTreeMap, mem};
 
 use onceward_engine::{Batch, BreakerState, Clock, Failure, Input, Load, Time};
 
@@ -17,7 +17,7 @@ const MIRROR_AGAIN: Time = 30_000;
 #[derive(Default)]
 pub(super) struct Schedule {
     pub agenda_at: Time,
-    sampled_at: Time,
+    pub sampled_at: Time,
     /// The stamp of the latest sample, and whether its answer is still awaited.
     stamp: Time,
     is_sampling: bool,
@@ -67,6 +67,11 @@ impl Lane {
                 self.schedule.needs_progress = ends.len() != self.engine.positions().count();
                 let share = self.claimed.reading.len() as f64 / ends.len().max(1) as f64;
                 self.throttle.iter_mut().for_each(|throttle| throttle.set_share(share));
+                let stable: BTreeMap<_, _> = ends.iter().map(|end| (&end.partition, end.stable)).collect();
+                let unread = self.claimed.reading.iter().filter_map(|(id, claim)| {
+                    Some((stable.get(&claim.source.partition)? - self.engine.next_offset(*id)?).max(0))
+                });
+                self.backlog = unread.sum::<i64>() - self.inputs.len() as i64;
                 self.horizon.sampled(self.schedule.stamp, ends.into());
             }
             Err(reason) => {

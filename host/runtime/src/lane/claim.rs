@@ -96,6 +96,7 @@ impl Lane {
             .read(reading.values().filter_map(|claim| Some((claim.source.clone(), claim.next_offset?))).collect());
         self.claimed.reading = reading;
         self.must_claim = false;
+        self.schedule.sampled_at = 0;
         self.mirror(now);
         Ok(())
     }

@@ -54,6 +54,8 @@ pub struct Lane {
     /// Events from the feed that rate control has not let through yet, and inputs for the engine's next step.
     fetched: VecDeque<Input>,
     inputs: VecDeque<Input>,
+    /// At least this many events of our partitions have yet to be taken.
+    backlog: i64,
     /// When the commit that is under way began.
     committing_since: Option<Time>,
     successor: Option<(Box<dyn Handler>, mpsc::Sender<()>)>,
@@ -84,6 +86,9 @@ impl Lane {
     /// From here, lanes that keep meeting on the same keys take turns under the pipeline's lock. A few conflicts
     /// reach it, and it then lasts for some dozens of batches.
     const CONTENDED: u32 = 40;
+    /// With more events than this unread, a batch fills for up to this many milliseconds.
+    const BACKLOG: i64 = 4096;
+    const FILL: Time = 250;
 
     pub fn new(ports: Ports, settings: Settings) -> Self {
         let Settings { policy, store_id, start_at, rate, control, seed } = settings;
@@ -98,6 +103,7 @@ impl Lane {
             control,
             fetched: VecDeque::new(),
             inputs: VecDeque::new(),
+            backlog: 0,
             committing_since: None,
             successor: None,
             ending: None,
@@ -145,6 +151,7 @@ impl Lane {
             Note::Swap(handler, done) => self.successor = Some((handler, done)),
             Note::Control(control) => {
                 self.must_claim |= control.seeks != self.control.seeks;
+                self.schedule.sampled_at = 0;
                 self.engine.set_switches(control.paused.is_some(), control.shed.clone());
                 self.control = control;
             }
@@ -188,9 +195,11 @@ impl Lane {
 
         let next = idle.min(self.do_chores(now)?).min(self.fetch(now));
         let has_work = self.engine.has_work(now) || self.inputs.front().is_some_and(|input| self.engine.takes(input));
-        let takes_turns = self.contention >= Self::CONTENDED;
+        let takes_turns = self.takes_turns();
         if !has_work || self.engine.appetite() == 0 || (takes_turns && !self.engine.is_settled()) {
-            return Ok(next);
+            // Taking events may have used up the backlog.
+            self.commit(now);
+            return Ok(Some(self.filling_until()).filter(|until| now < *until).map_or(next, |until| next.min(until)));
         }
         if takes_turns {
             self.ports.store.set_exclusive(true)?;
@@ -216,13 +225,28 @@ impl Lane {
         let allowed = self.throttle.as_mut().map_or(wanted, |throttle| throttle.allowance(now).min(wanted));
         let count = allowed.min(self.fetched.len());
         self.inputs.extend(self.fetched.drain(..count));
+        self.backlog -= count as i64;
         self.throttle.iter_mut().for_each(|throttle| throttle.spend(count));
         if allowed < wanted && !self.fetched.is_empty() { now + 10 } else { Time::MAX }
     }
 
-    /// There is no linger: a batch is whatever was done while the last one was committing.
+    /// A batch is whatever was done while the last one was committing. Only under a backlog, where no event's latency
+    /// matters, does it go on filling: a key is written once for each batch, so large ones cost the store less.
+    fn filling_until(&self) -> Time {
+        let is_wanted = self.ending.is_some() || self.must_claim || self.successor.is_some();
+        let is_held = self.throttle.is_some() || self.takes_turns() || !self.engine.admits();
+        let fills = self.backlog > Self::BACKLOG && !is_wanted && !is_held;
+        self.engine.filling_since().filter(|_| fills).map_or(0, |since| since + Self::FILL)
+    }
+
+    fn takes_turns(&self) -> bool {
+        self.contention >= Self::CONTENDED
+    }
+
     fn commit(&mut self, now: Time) {
-        if let Some(batch) = self.engine.seal() {
+        if now >= self.filling_until()
+            && let Some(batch) = self.engine.seal()
+        {
             self.committing_since = Some(now);
             self.ports.store.commit(batch);
         }
