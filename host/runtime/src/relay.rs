@@ -68,6 +68,13 @@ impl Relay {
         }
     }
 
+    /// Gives the lease up, so that the next host need not wait for it to run out.
+    pub fn leave(mut self, now: Time) {
+        if now < self.leased_until {
+            _ = self.outbox.lease(self.holder, now, now);
+        }
+    }
+
     /// Why rows are not going out, if some are not.
     pub fn trouble(&self) -> Option<&str> {
         self.trouble.as_deref().or(self.resting.values().next().map(|(reason, _)| reason.as_str()))

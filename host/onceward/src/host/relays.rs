@@ -87,4 +87,5 @@ fn relay(pipeline: &Pipeline, stream: Stream) {
     }
     let deadline = now() + LAST_SENDS;
     while relay.trouble().is_none() && now() < deadline && relay.turn(now()) <= now() {}
+    relay.leave(now());
 }

@@ -169,3 +169,18 @@ fn keys_that_were_dropped_from_memory_come_back_with_their_waits() {
     sim.finish();
     assert_eq!(sim.world().applied().len(), 55_500);
 }
+
+#[test]
+fn a_large_batch_that_meets_an_old_duplicate_is_fetched_again() {
+    let sim = start(1, 2, |_| {});
+    let old = sim.world().send(0, "old", Op::Count);
+    sim.run(100);
+    // The new host has never met that id, and by the time that it comes, is guessing that ids are new.
+    sim.restart(|world| {
+        world.send_fresh(30_000, Op::Count);
+        world.resend(old);
+        world.send_fresh(10_000, Op::Count);
+    });
+    sim.finish();
+    assert_eq!(sim.world().applied().len(), 40_001);
+}
