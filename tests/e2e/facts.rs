@@ -90,3 +90,16 @@ fn lookups_give_the_same_answers_with_redis_up_flushed_and_down() {
         assert_eq!(pipeline.select("audit", "status <> 'applied'"), [] as [Value; 0]);
     });
 }
+
+#[test]
+fn a_crowd_of_events_that_wake_together_each_get_their_answer() {
+    const EVENTS: usize = 15_000;
+    let pipeline = Pipeline::new(Store::postgres(), 2);
+    let host = pipeline.start("lists = ['all']\ndelay = '/payload/at'");
+    host.put("/v1/lists/all", (0..EVENTS).map(|number| format!("v-{number}\n")).collect::<String>()).ok();
+    let at = from_now(4).as_millisecond();
+    let listed = |number| json!({"list": "all", "value": format!("v-{number}"), "at": at});
+    pipeline.send((0..EVENTS).map(|number| Event::new("Listed", format!("k-{number}"), listed(number))));
+    pipeline.wait_applied(EVENTS);
+    pipeline.assert_no_letters();
+}

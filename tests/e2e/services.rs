@@ -162,3 +162,15 @@ fn a_bad_reply_affects_its_call_alone_and_secrets_reach_only_the_service() {
         SECRET,
     );
 }
+
+#[test]
+fn two_calls_with_no_labels_are_two_calls_to_the_service() {
+    let (pipeline, bank) = (Pipeline::new(Store::sqlite(), 1), Service::start(Duration::ZERO, |_| (200, json!({}))));
+    let _host = pipeline.start(&format!("services.bank.url = {:?}", bank.url()));
+    let event = Event::new("CallTwice", "k", json!({"service": "bank"}));
+    pipeline.send([&event]);
+    pipeline.wait_record(&event, "applied");
+    let keys: std::collections::BTreeSet<_> =
+        bank.calls().iter().map(|call| call.header("idempotency-key").to_owned()).collect();
+    assert_eq!(keys.len(), 2);
+}

@@ -111,3 +111,18 @@ fn a_failing_event_is_retried_then_redriven_and_holds_its_key_meanwhile() {
     passing.wait_applied(1);
     assert_has(&passing.letters()[0], json!({"event_id": endless.id, "attempts": 3, "status": "open"}));
 }
+
+#[test]
+fn the_timers_and_dead_letters_of_a_topic_that_is_no_longer_read_are_still_seen_to() {
+    let old = Pipeline::new(Store::postgres(), 2);
+    let host = old.start("");
+    let rejected = Event::new("Reject", "r", json!({"code": "no", "reason": "no"}));
+    old.feed([&Event::new("Arm", "k", json!({"name": "t", "at": from_now(4).as_millisecond()})), &rejected]);
+    host.terminate();
+
+    let new = Pipeline { topic: old.broker.topic("renamed", 2), ..old.clone() };
+    let host = new.start("settings.lenient = true");
+    host.post(&new.route("dead-letters/replay"), json!({"all": true})).ok();
+    new.wait_record(&rejected, "applied");
+    host.wait_until("the timer", || new.state("k")["fired"] == 1);
+}

@@ -35,7 +35,8 @@ pub(crate) struct Breaker {
     retries: usize,
     /// The size of the next probe, or the present pace.
     pace: usize,
-    retry_succeeded: bool,
+    /// None until a retry has ended in this probe.
+    retry_succeeded: Option<bool>,
 }
 
 impl Breaker {
@@ -46,7 +47,7 @@ impl Breaker {
 
     pub fn new(policy: BreakerPolicy) -> Self {
         let (window, state) = Default::default();
-        Self { policy, state, until: 0, window, failed: 0, intake: 0, retries: 0, pace: 0, retry_succeeded: false }
+        Self { policy, state, until: 0, window, failed: 0, intake: 0, retries: 0, pace: 0, retry_succeeded: None }
     }
 
     /// Moves on when a state's time is up. Returns whether it did.
@@ -57,11 +58,13 @@ impl Breaker {
         match self.state {
             BreakerState::Open => self.ration(BreakerState::Probing, self.pace, Self::PROBE, now),
             // With nothing to go by, the probe stays on offer.
-            BreakerState::Probing if self.window.is_empty() && self.retries == Self::PROBE => {
+            BreakerState::Probing if self.window.is_empty() && self.retry_succeeded.is_none() => {
                 self.ration(BreakerState::Probing, self.pace, Self::PROBE, now);
             }
             // New events decide if there were any. Each probe is larger, to get past a run of poison.
-            BreakerState::Probing if self.is_failing(1) || (self.window.is_empty() && !self.retry_succeeded) => {
+            BreakerState::Probing
+                if self.is_failing(1) || (self.window.is_empty() && self.retry_succeeded == Some(false)) =>
+            {
                 self.open((self.pace * 2).min(Self::LARGEST_PROBE), now);
             }
             BreakerState::Probing => self.ration(BreakerState::Recovering, 200, 200, now),
@@ -85,6 +88,10 @@ impl Breaker {
         self.intake = self.intake.saturating_sub(1);
     }
 
+    pub fn retried(&mut self) {
+        self.retries = self.retries.saturating_sub(1);
+    }
+
     pub fn allows(&self, first_try: bool) -> bool {
         match self.state {
             BreakerState::Closed => true,
@@ -99,9 +106,10 @@ impl Breaker {
     }
 
     pub fn observe(&mut self, key: &str, first_try: bool, failed: bool, now: Time) {
-        if !first_try {
-            self.retries = self.retries.saturating_sub(1);
-            self.retry_succeeded |= !failed;
+        if self.state == BreakerState::Open {
+            return;
+        } else if !first_try {
+            self.retry_succeeded = self.retry_succeeded.max(Some(!failed));
             return;
         }
         let key = xxh3_64(key.as_bytes());

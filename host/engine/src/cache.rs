@@ -56,8 +56,7 @@ impl Entry {
     }
 
     fn weigh(&self) -> usize {
-        let state = self.key.state.as_ref().map_or(0, |state| state.json.len());
-        size_of::<Self>() + 2 * size_of::<Name>() + state + 80 * self.key.timers.len() + self.inbox.weight()
+        size_of::<Self>() + 2 * size_of::<Name>() + self.key.weight() + self.inbox.weight()
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct Moment {
     pub changes: i64,
     /// Whether the key already has as many items that do not hold it as it may.
     pub crowded: bool,
-    /// Whether the breaker is probing, so that a failure says more of the outage than of the event.
+    /// Whether the breaker is open or probing, so that a failure says more of the outage than of the event.
     pub probing: bool,
     /// From 0 to 1.
     pub chance: f64,

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     Content, Delay, Digest, Envelope, Event, Fault, Message, Name, Pointer, Policy, Source, Time, Timer, json,
@@ -57,11 +57,13 @@ impl Decoder {
         };
 
         let source = &message.source;
+        let (key, content) =
+            (key.unwrap_or_else(|_| Name::keyless(source.id)), content.unwrap_or_else(Content::Invalid));
         Event {
             id: id.unwrap_or_else(|_| Name::from_bytes(format!("{}/{}", source.partition, message.offset).as_bytes())),
-            key: key.unwrap_or_else(|_| Name::keyless(source.id)),
-            digest: parsed.map_or_else(|_| xxh3_64(body) as Digest, |(_, fields)| digest(&fields)),
-            content: content.unwrap_or_else(Content::Invalid),
+            digest: digest(&key, &content, body),
+            key,
+            content,
             message,
         }
     }
@@ -162,11 +164,16 @@ fn time(name: &str, text: &str) -> Result<Time, Fault> {
     }
 }
 
-/// Covers what the event says and not when it was sent: a producer that retries may stamp a new time.
-fn digest(fields: &Fields) -> Digest {
-    let [event_type, payload] = [fields.event_type, fields.payload].map(|field| field.map_or("", RawValue::get));
-    let event_type = json::scalar(event_type).unwrap_or_default();
-    xxh3_64_with_seed(payload.as_bytes(), xxh3_64(event_type.as_bytes())) as Digest
+/// Covers what the event says and not when it was sent: a producer that retries may stamp a new time. All of a message
+/// that could not be read counts, so that one which its producer has mended is never dropped as its duplicate.
+fn digest(key: &Name, content: &Content, body: &[u8]) -> Digest {
+    let (parts, version) = match content {
+        Content::Envelope(envelope) => ([envelope.event_type.as_bytes(), &envelope.payload], envelope.schema_version),
+        _ => ([&[][..], body], 0),
+    };
+    let digest =
+        parts.into_iter().chain([key.as_bytes()]).fold(version.into(), |seed, part| xxh3_64_with_seed(part, seed));
+    digest as Digest
 }
 
 /// An event that lacks one of the fields has no business key: a topic's event types rarely share them all.

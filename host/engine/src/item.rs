@@ -163,6 +163,11 @@ impl Item {
         self.life.record.as_ref().unwrap_or(&self.event.id)
     }
 
+    /// Whether an attempt has begun, and has had an answer to go on with.
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.reruns > 0 || !self.life.replies.is_empty()
+    }
+
     pub(crate) fn is_dead(&self) -> bool {
         self.life.letter.as_ref().is_some_and(|letter| matches!(letter.standing, Standing::Open | Standing::Redriving))
     }

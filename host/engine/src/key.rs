@@ -44,6 +44,11 @@ impl Timer {
 }
 
 impl Key {
+    /// Roughly the bytes of its state and timers.
+    pub(crate) fn weight(&self) -> usize {
+        self.state.as_ref().map_or(0, |state| state.json.len()) + 80 * self.timers.len()
+    }
+
     /// Returns whether that was a change.
     pub(crate) fn set_state(&mut self, state: Option<State>) -> bool {
         let changed = self.state != state;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     Answer, Capability, Digest, Event, Failure, Fault, Item, Name, Outgoing, Policy, Question, Reply, Request,
@@ -48,6 +48,8 @@ pub(crate) struct Effects {
     pub timers: Vec<(String, Option<Time>)>,
     pub emits: Vec<Outgoing>,
     pub rows: Vec<(String, RowWrite)>,
+    /// The labels of the calls so far.
+    labels: Vec<String>,
     count: usize,
     pub bytes: usize,
 }
@@ -56,7 +58,8 @@ pub(crate) struct Effects {
 pub(crate) enum Stop {
     Key(Name),
     Question(Question),
-    Call(Digest, Request),
+    /// With how many of the run's calls had its label before it.
+    Call(Digest, Request, u64),
     Verdict(Verdict),
 }
 
@@ -167,11 +170,14 @@ impl Scope {
         self.spend(request.path.len() + request.body.len() + headers.sum::<usize>())?;
         self.require(Capability::Service, &request.service)?;
         self.word("a call's label", &request.label)?;
-        let digest = xxh3_64(&serde_json::to_vec(&request).unwrap_or_default()) as Digest;
+        // Two calls are never taken for one, by us or by the service, for want of labels.
+        let nth = self.effects.labels.iter().filter(|label| **label == request.label).count() as u64;
+        self.effects.labels.push(request.label.clone());
+        let digest = xxh3_64_with_seed(&serde_json::to_vec(&request).unwrap_or_default(), nth) as Digest;
         let replies = self.subject.iter().flat_map(|subject| &subject.replies);
         match replies.into_iter().find(|(answered, _)| *answered == digest) {
             Some((_, reply)) => Ok(reply.clone()),
-            None => self.stop(Stop::Call(digest, request)),
+            None => self.stop(Stop::Call(digest, request, nth)),
         }
     }
 

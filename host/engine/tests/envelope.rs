@@ -166,6 +166,12 @@ fn a_numeric_id_keeps_its_digits() {
 }
 
 #[test]
+fn a_mended_message_is_no_duplicate_of_the_broken_one() {
+    let digest = |time| decode(&body(&[("occurredAt", time)])).digest;
+    assert_ne!(digest(r#""2027-01-02T09:00:00""#), digest(r#""2027-01-02T09:00:00Z""#));
+}
+
+#[test]
 fn the_digest_covers_the_type_and_the_payload_and_not_the_time() {
     let digest = |change| decode(&body(&[change])).digest;
     assert_eq!(digest(("occurredAt", "1")), digest(("occurredAt", "2")));

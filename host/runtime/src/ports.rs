@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub trait Store: Reader + Send {
     /// Writes a fresh token to each partition's row, which fences whoever had it. Makes the rows that are missing.
     fn claim(&mut self, partitions: &[Partition]) -> Result<Vec<Claim>, Failure>;
+    /// The partitions of topics that the pipeline no longer reads, if it falls to the owner of these to see to their
+    /// keys' timers, retries and dead letters.
+    fn retired(&mut self, assigned: &[Partition]) -> Result<Vec<Partition>, Failure>;
     /// Stores the claims' offsets and origins, if their tokens still hold.
     fn adopt(&mut self, claims: &[Claim]) -> Result<(), Failure>;
     /// Stores why a partition is stopped, or that it is not, if the claim's token still holds.

@@ -85,7 +85,8 @@ impl Relay {
         let rows = self.outbox.pending(&resting.collect::<Vec<_>>())?;
         if rows.is_empty() {
             self.resting.retain(|_, (_, until)| now < *until);
-            return Ok(now + if now < self.leased_until { BUSY_POLL } else { IDLE_POLL });
+            // Passing over a resting topic's rows is work for the store, so that is not done in a hurry.
+            return Ok(now + if now < self.leased_until && self.resting.is_empty() { BUSY_POLL } else { IDLE_POLL });
         }
         if self.leased_until - now < LEASE / 2 {
             match self.outbox.lease(self.holder, now, now + LEASE)? {
@@ -146,6 +147,8 @@ impl Relay {
         {
             if let Some(index) = aborted.refused {
                 self.set_aside(&rows[index], &aborted.reason)?;
+                self.has_taken_over = false;
+                return Ok(());
             }
             return Err(Failure::Outage(aborted.reason));
         }

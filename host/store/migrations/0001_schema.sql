@@ -5,6 +5,8 @@ CREATE TABLE onceward_pipelines (
     id             {id},
     name           {name} NOT NULL UNIQUE,
     consumer_group TEXT   NOT NULL,
+    -- As the host that last started it has them, in JSON.
+    topics         TEXT   NOT NULL DEFAULT '[]',
     created_at     BIGINT NOT NULL,
     deployment     BIGINT,
     paused         TEXT,

@@ -125,7 +125,7 @@ fn records(db: &mut Db, pipeline: i64, records: &[Record]) -> Result<()> {
     db.insert("onceward_events", &columns, new.iter().map(|record| row(pipeline, record)))?;
     let update = format!(
         "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline {} AND e.event_id = input.event_id",
-        assign("key, status, deployment, attempt, processed_at, duration_us, audited"),
+        assign("key, status, deployment, attempt, processed_at, duration_us, audited, digest, occurred_at"),
         db.equals("input.pipeline")
     );
     db.execute_over(&columns, known.iter().map(|record| row(pipeline, record)), &update).map(drop)

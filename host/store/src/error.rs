@@ -27,6 +27,8 @@ pub enum Error {
     Unfit(String),
 }
 
+const SERVERS_OWN: &str = "03 08 0A 0B 25 26 28 2D 2F 34 38 39 3B 3D 3F 40 42 53 55 57 58 72 F0 HV XX";
+
 impl Error {
     pub(crate) fn from_driver(error: sqlx::Error, location: &str) -> Self {
         let sqlx::Error::Database(error) = error else {
@@ -40,10 +42,9 @@ impl Error {
             ("40001" | "40P01", _) => Self::Conflict(message),
             // Too big, a constraint, a type mismatch.
             (_, Some(18..=20)) => Self::Data(message),
-            // Cardinality, bad data, a constraint, a view's check, a value too large to index, a trigger's RAISE.
-            (_, None) if ["21", "22", "23", "44", "54000", "P0"].iter().any(|class| code.starts_with(class)) => {
-                Self::Data(message)
-            }
+            // A trigger can raise any code, so the values are blamed for all but the server's own classes: connection,
+            // support, transaction, access, schema, resources, state, intervention, system and internal errors.
+            (_, None) if !SERVERS_OWN.split(' ').any(|class| code.starts_with(class)) => Self::Data(message),
             _ => Self::Unavailable(format!("the store at {location} said: {message}")),
         }
     }

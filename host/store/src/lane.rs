@@ -159,6 +159,23 @@ impl onceward_runtime::Store for LaneStore {
         Ok(claims)
     }
 
+    fn retired(&mut self, assigned: &[Partition]) -> Answer<Vec<Partition>> {
+        self.read(|db, pipeline| {
+            let (topics,): (String,) =
+                db.one("SELECT topics FROM onceward_pipelines WHERE id = $1", &cells![pipeline])?;
+            let topics: Vec<String> = serde_json::from_str(&topics)?;
+            let first = topics.iter().min().map(|topic| Partition { topic: topic.as_str().into(), number: 0 });
+            if !first.is_some_and(|first| assigned.contains(&first)) {
+                return Ok(Vec::new());
+            }
+            let is_read = |topic: &str| {
+                topics.iter().any(|read| read == topic) || assigned.iter().any(|read| &*read.topic == topic)
+            };
+            let stored = self.pipeline.read_partitions(db)?.into_iter().map(|stored| stored.partition);
+            Ok(stored.filter(|partition| !is_read(&partition.topic)).collect())
+        })
+    }
+
     fn adopt(&mut self, claims: &[Claim]) -> Answer<()> {
         if claims.is_empty() {
             return Ok(());

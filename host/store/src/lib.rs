@@ -95,6 +95,12 @@ impl PipelineStore {
         &self.name
     }
 
+    /// The partitions of any other topic that it has read count as retired.
+    pub fn set_topics(&self, topics: &[String]) -> Result<()> {
+        let update = "UPDATE onceward_pipelines SET topics = $1 WHERE id = $2";
+        self.store.pool.write(|db| db.execute(update, &cells![codec::json(&topics), self.id]).map(drop))
+    }
+
     /// When any host first ran this pipeline.
     pub fn created_at(&self) -> Time {
         self.created_at

@@ -52,7 +52,7 @@ impl Tables {
             .iter()
             .map(|(_, _, write)| write.cells().map(|(_, value)| cell(value, is_postgres)).collect::<Vec<_>>());
 
-        let met = db.execute_over(&input, rows, &statement(&quote_table(table), write, &columns))?;
+        let met = db.execute_over(&input, rows, &statement(&quote_table(table), write, &columns, is_postgres))?;
         match write {
             RowWrite::Update { expect, .. } | RowWrite::Delete { expect: Some(expect), .. }
                 if met != u64::from(*expect) =>
@@ -114,7 +114,7 @@ fn group_length(writes: &[Write]) -> usize {
     writes.iter().take_while(joins).count().max(1)
 }
 
-fn statement(table: &str, write: &RowWrite, columns: &[(String, String)]) -> String {
+fn statement(table: &str, write: &RowWrite, columns: &[(String, String)], is_postgres: bool) -> String {
     let names = |columns: &[(String, String)]| list(columns.iter().map(|(name, _)| name.clone()), ", ");
     // The WHERE keeps SQLite from reading ON CONFLICT as the ON of a join.
     let insert = || {
@@ -156,7 +156,15 @@ fn statement(table: &str, write: &RowWrite, columns: &[(String, String)]) -> Str
                 let base = if index < set.len() { String::new() } else { format!("{name} + ") };
                 format!("{name} = {base}(SELECT {value} FROM input)")
             });
-            format!("UPDATE {table} SET {} WHERE {}", list(changes, ", "), filter(conditions))
+            // SQLite would turn a sum that overflows into a float. This way it meets no row, and is refused.
+            let sums = columns[set.len()..][..add.len()]
+                .iter()
+                .zip(add)
+                .filter(|(_, (_, value))| !is_postgres && matches!(value, Value::Integer(_)));
+            let guards = sums.map(|((name, value), _)| {
+                format!(" AND typeof({name} + (SELECT {value} FROM input)) = typeof({name})")
+            });
+            format!("UPDATE {table} SET {} WHERE {}{}", list(changes, ", "), filter(conditions), list(guards, ""))
         }
         RowWrite::Delete { conditions, .. } => format!("DELETE FROM {table} WHERE {}", filter(conditions)),
     }

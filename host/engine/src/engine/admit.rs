@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Engine, Failure, Reader};
 use crate::{
-    Answer, Call, Content, Delay, Event, Fault, Handler, Hint, Item, Name, Outcome, Reply, SourceId, Time, Wait, Why,
-    decide::Verdict,
+    Answer, Call, Content, Delay, Envelope, Event, Fault, Handler, Hint, Item, Name, Outcome, Reply, SourceId, Time,
+    Wait, Why, decide::Verdict,
 };
 
 /// An event dated later than this after its arrival is counted as an anomaly.
@@ -82,6 +82,16 @@ impl Engine {
             return Ok(Self::unfit(item));
         };
         self.open.batch.future_dated += u64::from(envelope.occurred_at > self.clocks.wall + FUTURE);
+        if self.is_filtered(envelope)? {
+            return Ok(Some(Verdict::Finished(Outcome::Filtered)));
+        }
+        if self.shed.contains(&*envelope.event_type) {
+            return Ok(Some(Verdict::Shed));
+        }
+        Ok(self.delayed_until(item).map(Verdict::Delayed))
+    }
+
+    pub(super) fn is_filtered(&mut self, envelope: &Envelope) -> Result<bool, Failure> {
         for question in self.screens(envelope).collect::<Vec<_>>() {
             // The list may have changed since this step read ahead.
             let mut answer = self.scope.answer(&question);
@@ -90,13 +100,10 @@ impl Engine {
                 answer = self.scope.answer(&question);
             }
             if answer == Some(Answer::Listed(true)) {
-                return Ok(Some(Verdict::Finished(Outcome::Filtered)));
+                return Ok(true);
             }
         }
-        if self.shed.contains(&*envelope.event_type) {
-            return Ok(Some(Verdict::Shed));
-        }
-        Ok(self.delayed_until(item).map(Verdict::Delayed))
+        Ok(false)
     }
 
     /// When the pipeline's `delay` lets the event run, if that is still to come.
@@ -117,7 +124,8 @@ impl Engine {
             Content::Tombstone => Some(Verdict::Finished(Outcome::Skipped)),
             Content::Invalid(fault) => Some(Verdict::Rejected(fault.clone())),
             _ if item.identity().is_rival() && !item.life.forced => {
-                let reason = format!("the id {:?} was already used by an event with another payload", item.event.id);
+                let reason =
+                    format!("the id {:?} was already used by an event with another key or payload", item.event.id);
                 Some(Verdict::Rejected(Fault::new(Fault::ID_CONFLICT, reason)))
             }
             _ => None,

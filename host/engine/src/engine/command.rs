@@ -65,6 +65,10 @@ impl Engine {
             item.is_unrecorded = true;
             self.record(&mut item, Outcome::Dead, 0);
         }
+        if event.envelope().map_or(Ok(false), |envelope| self.is_filtered(envelope))? {
+            self.settle(item, Verdict::Finished(Outcome::Filtered), None);
+            return Ok(());
+        }
         // An item that held its key keeps its place. Any other joins the queue of the key that it now has.
         if !item.life.wait.holds {
             item.key = event.key.clone();

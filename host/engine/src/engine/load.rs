@@ -7,9 +7,6 @@ use foldhash::HashSet;
 use super::{Engine, Failure, Input, Reader};
 use crate::{Envelope, Key, Name, Question, cache::Cache};
 
-/// Shared among the keys whose inboxes are read together.
-const ITEMS_PER_READ: usize = 8192;
-
 /// What suspended runs are waiting to be told.
 #[derive(Default)]
 pub(super) struct Wants {
@@ -73,8 +70,9 @@ impl Engine {
         let pages: Vec<_> = pages.collect();
         if !pages.is_empty() {
             let mut found = foldhash::HashMap::<Name, Vec<_>>::default();
-            let most = (ITEMS_PER_READ / pages.len()).clamp(2, 256);
+            let most = (2 * self.stride / pages.len()).clamp(2, 256);
             let items = reader.pages(&pages, most)?;
+            self.step_bytes += items.iter().map(|item| item.event.message.weight()).sum::<usize>();
             let business_keys = items.iter().filter_map(|item| item.event.envelope()?.business_key.as_ref());
             self.business_keys.look_up(business_keys, reader)?;
             items.into_iter().for_each(|item| found.entry(item.key.clone()).or_default().push(item));
@@ -111,6 +109,7 @@ impl Engine {
             if !key.inbox.is_empty() {
                 self.wants.pages.push(name.clone());
             }
+            self.step_bytes += key.weight();
             self.scope.keys.insert(name, key);
         }
     }

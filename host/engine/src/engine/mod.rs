@@ -85,7 +85,9 @@ pub struct Engine {
     number: u64,
     /// Keys that may have something to run.
     ready: VecDeque<Name>,
-    /// Keys that have, but that the breaker or a pause holds back.
+    /// Keys whose run waits for a read. There are none between steps.
+    suspended: Vec<Name>,
+    /// Keys with something to run, that the breaker or a pause holds back.
     barred: Vec<Name>,
     paused: bool,
     wants: load::Wants,
@@ -96,13 +98,15 @@ pub struct Engine {
     /// The most work, and the most events with rows, that the open batch may hold.
     most_work: usize,
     most_rows: usize,
-    /// How many inputs one step reads ahead for. It follows the plugin's pace.
+    /// How many inputs one step reads ahead for. It follows the plugin's pace, and the size of what is read.
     stride: usize,
     /// For how many more batches, after a failed one, all inputs are kept.
     wary: u32,
     clocks: Clocks,
     /// The time that the handler has taken in this step, in microseconds.
     step_micros: u64,
+    /// How much this step has read from the store.
+    step_bytes: usize,
     deployment: i64,
     last_stamp: i64,
     random: fastrand::Rng,
@@ -136,6 +140,7 @@ impl Engine {
     /// So that a slow plugin's work is committed as it goes.
     const MOST_MICROS: u64 = 400_000;
     const STEP_MICROS: u64 = 30_000;
+    const STEP_BYTES: usize = 16 << 20;
     /// A batch keeps this many inputs to be done again from. Under a backlog failures are rare, and to let the rest go
     /// while they are still in the processor's cache is worth fetching them again after one.
     const KEPT: usize = 2048;
@@ -156,6 +161,7 @@ impl Engine {
             sealed: None,
             number: 1,
             ready: VecDeque::new(),
+            suspended: Vec::new(),
             barred: Vec::new(),
             paused: false,
             stride: 64,
@@ -167,6 +173,7 @@ impl Engine {
             most_rows: Self::MOST_ROWS,
             clocks: Clocks::default(),
             step_micros: 0,
+            step_bytes: 0,
             deployment: 0,
             last_stamp: 0,
             random: fastrand::Rng::with_seed(seed),
@@ -182,7 +189,8 @@ impl Engine {
         reader: &mut dyn Reader,
         handler: &mut dyn Handler,
     ) -> Result<(), Failure> {
-        (self.clocks, self.step_micros, self.deployment) = (clocks, 0, handler.plugin().deployment);
+        (self.clocks, self.deployment) = (clocks, handler.plugin().deployment);
+        (self.step_micros, self.step_bytes) = (0, 0);
         if self.breaker.tick(clocks.wall) {
             self.ready.extend(self.barred.drain(..));
         }
@@ -190,7 +198,13 @@ impl Engine {
         self.drain(self.appetite().div_ceil(2), reader, handler)?;
 
         let appetite = self.appetite();
-        let offered = inputs.iter().take(appetite).take_while(|input| self.takes(input)).count();
+        let mut keys = 0;
+        let offered = inputs.iter().take_while(|input| {
+            let fits = keys < appetite && self.takes(input);
+            keys += if let Input::Wake(_, hint) = input { hint.keys.len() } else { 1 };
+            fits
+        });
+        let offered = offered.count();
         let mut left = offered;
         self.load_for(inputs.range(..left), reader)?;
         while left > 0 && self.room() > 0 && self.takes(&inputs[0]) {
@@ -212,9 +226,9 @@ impl Engine {
         }
         self.drain(appetite, reader, handler)?;
 
-        if self.step_micros > Self::STEP_MICROS {
+        if self.step_micros > Self::STEP_MICROS || self.step_bytes > Self::STEP_BYTES {
             self.stride = (self.stride / 2).max(1);
-        } else if offered == self.stride || !self.ready.is_empty() {
+        } else if keys > self.stride || offered == self.stride || !self.ready.is_empty() {
             self.stride = (self.stride * 2).min(Self::LONGEST_STRIDE);
         }
         self.ids.end_step();
@@ -262,9 +276,11 @@ impl Engine {
             // Only when its rows came first is it certain that the refusal did not hang on uncommitted ones.
             Failure::Refused(0, reason) => _ = self.refused.insert(sealed.writers[0].clone(), reason.clone()),
             Failure::Refused(index, _) => self.most_rows = *index,
+            // Its size may be why it missed a deadline.
+            Failure::Outage(_) if !sealed.writers.is_empty() => self.most_rows = sealed.writers.len().div_ceil(2),
             Failure::Conflict | Failure::Fenced | Failure::Outage(_) => {}
         }
-        if matches!(why, Failure::Conflict | Failure::Refused(..)) {
+        if *why != Failure::Fenced && sealed.work > 0 {
             (self.most_work, self.wary) = ((sealed.work / 2).max(16), 32);
         }
         self.positions = self.committed.clone();
@@ -290,6 +306,7 @@ impl Engine {
         if self.is_settled() {
             self.scope.keys = Cache::default();
             self.ready.clear();
+            self.suspended.clear();
             self.barred.clear();
             self.wants = load::Wants::default();
         }
@@ -335,7 +352,8 @@ impl Engine {
     }
 
     fn allows(&self, item: &Item) -> bool {
-        !self.paused && self.breaker.allows(item.life.attempts == 0)
+        // A reply that was kept until the breaker closed would be stale, and would open it again.
+        !self.paused && (item.is_under_way() || self.breaker.allows(item.life.attempts == 0))
     }
 
     /// Whether more keys could be run, if hints named them.

@@ -33,6 +33,7 @@ impl Engine {
     ) -> Result<(), Failure> {
         let until = self.open.work + most;
         let may_go_on = |engine: &Self| engine.room() > 0 && engine.open.work < until;
+        self.resume(reader, handler)?;
         while !self.ready.is_empty() && may_go_on(self) {
             self.load_wants(reader)?;
             for _ in 0..self.ready.len() {
@@ -40,11 +41,30 @@ impl Engine {
                 self.scope.keys.entry(&key).queued = false;
                 self.advance(&key, RUNS_PER_TURN, reader, handler)?;
             }
+            self.resume(reader, handler)?;
         }
         Ok(())
     }
 
-    /// Runs up to `most` of the key's items, and its timers last. If more is to be done, the key ends up in line.
+    /// Sees suspended runs through within their step, which is as long as the answers to them last.
+    fn resume(&mut self, reader: &mut dyn Reader, handler: &mut dyn Handler) -> Result<(), Failure> {
+        while !self.suspended.is_empty() {
+            self.load_wants(reader)?;
+            for key in mem::take(&mut self.suspended) {
+                // The search for a refused row depends on this limit, so it alone is never passed.
+                if self.open.batch.rows.len() >= self.most_rows {
+                    self.ready.push_front(key);
+                } else {
+                    self.scope.keys.entry(&key).queued = false;
+                    self.advance(&key, 0, reader, handler)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs up to `most` of the key's items, and its timers last. With none, it only finishes a suspended run. If more
+    /// is to be done, the key ends up in line.
     pub(super) fn advance(
         &mut self,
         key: &Name,
@@ -78,11 +98,12 @@ impl Engine {
                     self.scope.keys.entry(key).queued = true;
                     self.barred.push(key.clone());
                 }
-                Next::Run(_) if !may_run => self.enqueue(key),
+                Next::Run(index) if !may_run && (most > 0 || entry.inbox.get(index).reruns == 0) => self.enqueue(key),
                 Next::Run(index) => {
                     let home = home.clone();
                     let item = self.touch(key, &home, true).inbox.take(index);
-                    self.open.work += usize::from(item.stored.is_some() || item.life.record.is_none());
+                    self.open.work +=
+                        usize::from(item.reruns == 0 && (item.stored.is_some() || item.life.record.is_none()));
                     self.run(item, reader, handler)?;
                 }
             }
@@ -104,6 +125,9 @@ impl Engine {
             return Ok(());
         }
 
+        if item.life.attempts > 0 && !item.is_under_way() {
+            self.breaker.retried();
+        }
         let trigger = match &item.event.content {
             Content::Envelope(envelope) => Trigger::Event(envelope),
             Content::Timer { name, due } => Trigger::Timer { name, due: *due },
@@ -124,9 +148,10 @@ impl Engine {
                 let reason = format!("one attempt may make {MOST_CALLS} calls, and wait for {MOST_RERUNS} reads");
                 Verdict::Rejected(Fault::new("too-many-requests", reason))
             }
-            (Some(Stop::Call(digest, request)), _) => {
+            (Some(Stop::Call(digest, request, nth)), _) => {
                 let began_at = *item.life.began_at.get_or_insert(now);
-                let idempotency_key = Name::derive(&[&self.policy.pipeline, item.identity(), "call", &request.label]);
+                let idempotency_key =
+                    Name::derive(&[&self.policy.pipeline, item.identity(), "call", &request.label, &nth.to_string()]);
                 let traceparent = item.event.message.header("traceparent").map(Vec::from);
                 let item = (item.key.clone(), item.seq, began_at);
                 self.open.batch.calls.push(Call { request, idempotency_key, traceparent, item, digest, home });
@@ -162,7 +187,7 @@ impl Engine {
     ) -> Result<Option<Verdict>, Failure> {
         if let Some(verdict) = Self::unfit(item).or_else(|| self.scope.newer_state(&item.key)) {
             return Ok(Some(verdict));
-        } else if self.breaker.state == BreakerState::Open {
+        } else if self.breaker.state == BreakerState::Open && !item.is_under_way() {
             return Ok(Some(Verdict::Tripped));
         }
         let Some(envelope) = item.event.envelope() else { return Ok(None) };
@@ -189,7 +214,9 @@ impl Engine {
     fn suspend(&mut self, mut item: Item) {
         item.reruns += 1;
         item.life.began_at.get_or_insert(self.clocks.wall);
-        self.enqueue(&item.key);
+        if !mem::replace(&mut self.scope.keys.entry(&item.key).queued, true) {
+            self.suspended.push(item.key.clone());
+        }
         self.keep(item);
     }
 

@@ -16,6 +16,7 @@ impl Engine {
         if entry.batch != self.number {
             (entry.batch, entry.changed) = (self.number, false);
             self.open.keys.push(key.clone());
+            self.open.bytes += entry.key.weight();
             self.open.sources.insert(home.id);
         }
         if entry.home.as_ref().is_none_or(|known| known.id != home.id) {
@@ -38,7 +39,7 @@ impl Engine {
     /// Acts on a verdict. `ran` is how long the handler took, if it was asked.
     pub(super) fn settle(&mut self, mut item: Item, verdict: Verdict, ran: Option<u32>) {
         let now = self.clocks.wall;
-        let probing = self.breaker.state == BreakerState::Probing;
+        let probing = matches!(self.breaker.state, BreakerState::Open | BreakerState::Probing);
         let is_attempt = !matches!(verdict, Verdict::Delayed(_) | Verdict::Calling | Verdict::NewerState(_));
         if is_attempt && ran.is_some() {
             let first_try = item.life.attempts == 0;

@@ -48,9 +48,13 @@ impl<'a> Document<'a> {
 
     pub fn problem(&self, at: String, detail: &str) -> Problem {
         let detail = self.secrets.iter().fold(detail.to_owned(), |detail, (name, value)| {
-            detail
-                .replace(&format!("{value:?}"), &format!("${{{name}}}"))
-                .replace(&format!("`{value}`"), &format!("${{{name}}}"))
+            let mask = format!("${{{name}}}");
+            // A short value is masked only where it stands alone, or it would be found in every other word.
+            let within = (value.len() >= 6).then(|| [value.clone(), encode(value)]).into_iter().flatten();
+            [format!("{value:?}"), format!("`{value}`")]
+                .into_iter()
+                .chain(within)
+                .fold(detail, |detail, secret| detail.replace(&secret, &mask))
         });
         Problem::invalid("bad-config", detail).at(at)
     }
@@ -63,6 +67,11 @@ impl<'a> Document<'a> {
     /// Never quotes the line itself, which may hold a password.
     fn explain(&self, error: &toml::de::Error) -> Problem {
         let (at, message) = (self.line(error.span().unwrap_or(0..0)), error.message().trim());
+        if let Some((_, expected)) =
+            message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type: string"))
+        {
+            return self.problem(at, &format!("this is a string, and should be {expected}"));
+        }
         // serde quotes the name at fault, and then the valid ones, in backticks.
         let mut names = message.split('`').skip(1).step_by(2);
         let Some(name) = names.next() else { return self.problem(at, message) };
@@ -125,9 +134,13 @@ impl<'a> Document<'a> {
             // A password may hold any character, and in a URL most would be read as something else.
             let is_password =
                 filled.split_once("://").is_some_and(|(_, user)| user.ends_with(':')) && after.starts_with('@');
-            filled += &if is_password { utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string() } else { value };
+            filled += &if is_password { encode(&value) } else { value };
             rest = after;
         }
         Ok(filled + rest)
     }
+}
+
+fn encode(password: &str) -> String {
+    utf8_percent_encode(password, NON_ALPHANUMERIC).to_string()
 }

@@ -75,9 +75,11 @@ fn each_refusal_names_its_line_and_its_fix() {
 
 #[test]
 fn a_variable_in_the_wrong_place_is_not_shown() {
-    for added in ["retry.attempts = '${DB_PASSWORD}'", "dlq = '${DB_PASSWORD}'", "delay = '${DB_PASSWORD}'"] {
-        let problem = refusal(&format!("{WHOLE}{added}\n")).to_string();
-        assert!(problem.contains("${DB_PASSWORD}") && !problem.contains(PASSWORD), "{problem}");
+    for key in ["retry.attempts", "dlq", "delay", "store", "key"] {
+        for value in ["${DB_PASSWORD}", "postgres://me:${DB_PASSWORD}@db/x"] {
+            let problem = refusal(&format!("{WHOLE}{key} = '{value}'\n")).to_string();
+            assert!(!problem.contains("p@ss") && !problem.contains("p%40ss"), "{problem}");
+        }
     }
 }
 

@@ -103,6 +103,7 @@ impl Pipeline {
     }
 
     pub(super) fn start(self: &Arc<Self>) -> Result<()> {
+        self.store.set_topics(&self.config.topics)?;
         self.relays.start(self)?;
         *self.supervisor.lock() = Some(supervisor::spawn(self.clone())?);
         Ok(())

@@ -64,7 +64,7 @@ impl Lane {
             Ok(ends) => {
                 self.troubles.broker = None;
                 self.must_claim |= self.claimed.is_outdated(&ends);
-                self.schedule.needs_progress = ends.len() != self.engine.positions().count();
+                self.schedule.needs_progress = ends.len() != self.claimed.reading.len();
                 let share = self.claimed.reading.len() as f64 / ends.len().max(1) as f64;
                 self.throttle.iter_mut().for_each(|throttle| throttle.set_share(share));
                 let stable: BTreeMap<_, _> = ends.iter().map(|end| (&end.partition, end.stable)).collect();

@@ -80,13 +80,13 @@ impl Lane {
                 reading.insert(claim.source.id, claim.clone());
             }
             // A stopped partition's keys still have their retries and dead letters seen to.
-            positions.extend(claim.next_offset.map(|next_offset| Position {
-                source: claim.source,
-                token: claim.token,
-                next_offset,
-            }));
+            positions.extend(position(claim));
         }
         self.ports.store.adopt(&adopted)?;
+        let retired = self.ports.store.retired(&partitions)?;
+        if !retired.is_empty() {
+            positions.extend(self.ports.store.claim(&retired)?.into_iter().filter_map(position));
+        }
 
         self.horizon
             .progressed(positions.iter().map(|position| (position.source.partition.clone(), position.next_offset)));
@@ -150,4 +150,8 @@ impl Lane {
         tracing::error!(code = stop.code, "{reason}");
         self.ports.store.log("partition-stopped", &reason)
     }
+}
+
+fn position(claim: Claim) -> Option<Position> {
+    Some(Position { source: claim.source, token: claim.token, next_offset: claim.next_offset? })
 }

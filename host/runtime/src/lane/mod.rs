@@ -69,6 +69,8 @@ pub struct Lane {
 
     /// A failure that is recovered from as soon as no commit is under way.
     failure: Option<Failure>,
+    /// How many there have been since the last commit.
+    failures: u32,
     not_before: Time,
     outages: Backoff,
     conflicts: Backoff,
@@ -112,6 +114,7 @@ impl Lane {
             must_claim: false,
             rebalances: 0,
             failure: None,
+            failures: 0,
             not_before: 0,
             outages: Backoff::new(100, 2000, seed),
             conflicts: Backoff::new(2, 100, seed),
@@ -275,6 +278,7 @@ impl Lane {
         self.ports.observer.committed(&batch, now - began);
 
         self.contention = self.contention.saturating_sub(1);
+        self.failures = 0;
         self.outages.succeed();
         self.conflicts.succeed();
         self.troubles.clear();
@@ -290,6 +294,10 @@ impl Lane {
 
     /// The only recovery: drop all that is uncommitted or cached, wait a little, and do the work again.
     fn recover(&mut self, failure: &Failure, now: Time) {
+        self.failures += 1;
+        if self.failures >= 32 && matches!(failure, Failure::Conflict | Failure::Refused(..)) {
+            self.troubles.set(Hindrance::new("contended", format!("batch after batch has failed: {failure}")), now);
+        }
         // If this fails too, the lock has gone with its connection.
         _ = self.ports.store.set_exclusive(false);
         self.must_claim |= !self.engine.has_all_inputs();

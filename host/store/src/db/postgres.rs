@@ -23,6 +23,12 @@ pub(super) fn parse(url: &str) -> Result<(String, PgConnectOptions)> {
     if authority_and_rest.is_some_and(|(_, rest)| rest.contains('@')) {
         return Err(invalid(&"it has an @ after its host"));
     }
+    // sqlx logs a parameter that it does not know, with its value.
+    if url.split_once('?').is_some_and(|(_, query)| query.to_lowercase().contains("sslpassword=")) {
+        return Err(Error::Unfit(
+            "the url has `sslpassword`, which is not supported; use a key with no password".into(),
+        ));
+    }
     let options: PgConnectOptions = url.parse().map_err(|error| invalid(&error))?;
     let database = options.get_database().unwrap_or(options.get_username());
     let location = format!("postgres://{}:{}/{database}", options.get_host(), options.get_port());

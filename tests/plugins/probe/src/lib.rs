@@ -51,6 +51,8 @@ enum Probe {
         method: Option<String>,
         body: Option<Json>,
     },
+    /// Makes the same call twice, with no labels.
+    CallTwice { service: String },
     /// Sets the state's `listed`.
     Listed { #[serde(default)] n: i64, list: String, value: String },
     /// Sets the state's `rows`.
@@ -203,6 +205,11 @@ fn probe(cx: &mut Context, event: Probe, state: &mut Option<Tally>, settings: &S
                 Reply::Unavailable(reason) => json!({ "unavailable": reason }),
             });
             n
+        }
+        Probe::CallTwice { service } => {
+            cx.call(&service, Request::post(""))?;
+            cx.call(&service, Request::post(""))?;
+            0
         }
         Probe::Listed { n, list, value } => {
             tally.listed = Some(cx.listed(&list, &value)?);

@@ -48,6 +48,10 @@ impl Store for Port {
         })
     }
 
+    fn retired(&mut self, _: &[Partition]) -> Result<Vec<Partition>, Failure> {
+        self.store(|_| Ok(Vec::new()))
+    }
+
     fn adopt(&mut self, claims: &[Claim]) -> Result<(), Failure> {
         self.store(|World { db, .. }| {
             claims.iter().try_for_each(|claim| db.fenced(&claim.source, claim.token).map(drop))?;
