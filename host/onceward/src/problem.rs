@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::printable;
@@ -11,7 +12,7 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 pub const BROKEN_PIPE: &str = "broken-pipe";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub status: u16,
     /// A stable word, for scripts.

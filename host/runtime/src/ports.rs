@@ -7,6 +7,7 @@ use std::{collections::VecDeque, sync::Arc};
 use onceward_engine::{
     Batch, Call, Clocks, Command, Failure, Hint, Input, Outgoing, Partition, Reader, Source, SourceId, Stream, Time,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One pipeline's part of the store.
@@ -66,7 +67,7 @@ pub struct Mark {
 }
 
 /// Why a partition will not move until an operator seeks it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Stop {
     pub code: String,
     pub reason: String,

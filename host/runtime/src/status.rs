@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use onceward_engine::{Batch, BreakerState, Failure, Partition, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::End;
@@ -28,7 +29,7 @@ pub struct Status {
     pub rebalances: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Hindrance {
     pub code: String,
     pub reason: String,

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -21,7 +22,7 @@ const CHANGES_KEPT: i64 = 10_000;
 /// The id of the list named `$1`.
 const LIST: &str = "(SELECT id FROM onceward_lists WHERE name = $1)";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ListHead {
     pub name: String,
     pub entries: i64,

@@ -3,6 +3,7 @@
 use axum::{Json, extract::Query};
 use onceward_engine::{Action, Standing};
 use onceward_store::{Actor, DeadLetter, Queued, Selection};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{
     problem::{Problem, Result},
 };
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub code: Option<String>,
     pub key: Option<String>,
@@ -24,7 +25,7 @@ pub struct Filter {
 }
 
 /// Chooses by ids, by filter, or all. It must say which: an empty body is never taken to mean all.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Choice {
     pub ids: Option<Vec<i64>>,

@@ -9,8 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use onceward_store::Actor;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::caller::Caller;
 use crate::{
     host::{Host, Pipeline},
     problem::Problem,
@@ -33,16 +35,19 @@ impl FromRequestParts<Arc<Host>> for Named {
 /// Who is asking, and their `?reason=`, for the log of operations.
 pub struct By(pub Actor);
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Reason {
+    /// Why, for the log of operations.
+    reason: Option<String>,
+}
+
 impl<S: Sync> FromRequestParts<S> for By {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Response> {
-        #[derive(Deserialize)]
-        struct Reason {
-            reason: Option<String>,
-        }
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Response> {
+        let caller = Caller::from_request_parts(parts, state).await.map_err(IntoResponse::into_response)?;
         let Query(Reason { reason }) = Query::try_from_uri(&parts.uri).map_err(IntoResponse::into_response)?;
-        Ok(Self(Actor { name: "admin".into(), reason }))
+        Ok(Self(Actor { name: caller.name, reason }))
     }
 }
 
@@ -62,13 +67,13 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 }
 
 /// `?after=` and `?limit=`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Paging<C> {
     pub after: Option<C>,
     limit: Option<u32>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Page<T, C = i64> {
     pub items: Vec<T>,
     /// Pass it as `after` for the next page. Null on the last.

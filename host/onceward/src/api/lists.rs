@@ -8,10 +8,12 @@ use axum::{
     extract::{Path, Query, State},
 };
 use onceward_outside::ListHead;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Page, blocking,
+    caller::{Caller, Role},
     extract::{By, Paging},
 };
 use crate::{
@@ -20,22 +22,26 @@ use crate::{
     text,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub listed: bool,
     /// Whether this request made it so.
     pub changed: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Replaced {
     pub entries: usize,
 }
 
 type Hosted = State<Arc<Host>>;
 
-pub async fn names(State(host): Hosted) -> Result<Json<Vec<ListHead>>> {
-    blocking(move || Ok(host.shared.lists.names()?)).await
+pub async fn names(State(host): Hosted, caller: Caller) -> Result<Json<Vec<ListHead>>> {
+    blocking(move || {
+        let lists = host.shared.lists.names()?.into_iter();
+        Ok(lists.filter(|list| caller.may_use_list(Role::View, &list.name, &host)).collect())
+    })
+    .await
 }
 
 pub async fn entries(

@@ -1,21 +1,26 @@
 //! The admin API. Everything under `/v1` needs a token, and every error is an RFC 9457 problem.
 
+pub mod caller;
 pub mod dead_letters;
 mod extract;
+mod gate;
 pub mod lists;
+mod openapi;
 pub mod outbox;
 pub mod pipelines;
+mod route;
+mod table;
 pub mod token;
 
 use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, State},
+    extract::State,
     http::{StatusCode, header},
     middleware,
     response::{IntoResponse, Response},
-    routing::{get, post, put},
+    routing::get,
 };
 pub use extract::Page;
 
@@ -24,33 +29,14 @@ use crate::{
     problem::{Problem, Result},
 };
 
-/// For a component or a list. Other bodies are held to axum's 2 MiB.
-const LARGEST_UPLOAD: usize = 256 << 20;
 const PROBLEM_JSON: &str = "application/problem+json";
 
 pub fn router(host: Arc<Host>, token: &str) -> Router {
-    let upload = DefaultBodyLimit::max(LARGEST_UPLOAD);
-    let v1 = Router::new()
-        .route("/pipelines", get(pipelines::list))
-        .route("/pipelines/", get(pipelines::list))
-        .route("/pipelines/{name}", get(pipelines::status))
-        .route("/pipelines/{name}/plugin", put(pipelines::deploy).layer(upload))
-        .route("/pipelines/{name}/pause", post(pipelines::pause))
-        .route("/pipelines/{name}/resume", post(pipelines::resume))
-        .route("/pipelines/{name}/seek", post(pipelines::seek))
-        .route("/pipelines/{name}/shed", put(pipelines::shed))
-        .route("/pipelines/{name}/events/{*id}", get(pipelines::event))
-        .route("/pipelines/{name}/keys/{*key}", get(pipelines::key))
-        .route("/pipelines/{name}/operations", get(pipelines::operations))
-        .route("/pipelines/{name}/dead-letters", get(dead_letters::list))
-        .route("/pipelines/{name}/dead-letters/replay", post(dead_letters::replay))
-        .route("/pipelines/{name}/dead-letters/discard", post(dead_letters::discard))
-        .route("/pipelines/{name}/outbox", get(outbox::list))
-        .route("/pipelines/{name}/outbox/retry", post(outbox::retry))
-        .route("/pipelines/{name}/outbox/discard", post(outbox::discard))
-        .route("/lists", get(lists::names))
-        .route("/lists/{list}", get(lists::entries).put(lists::replace).layer(upload))
-        .route("/lists/{list}/entries/{*value}", get(lists::contains).put(lists::add).delete(lists::remove))
+    let v1 = table::routes().into_iter().fold(Router::new(), |router, route| {
+        let gate = gate::Gate { host: host.clone(), role: route.role, scope: route.scope };
+        router.route(route.path, route.handler.route_layer(middleware::from_fn_with_state(gate, gate::pass)))
+    });
+    let v1 = v1
         .fallback(StatusCode::NOT_FOUND)
         .layer(middleware::from_fn_with_state(token::Guard::new(token), token::check));
 

@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::Query};
 use onceward_store::{Actor, SetAside};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,14 +14,14 @@ use crate::{
     problem::{Problem, Result},
 };
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Choice {
     pub ids: Option<Vec<i64>>,
     pub all: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Settled {
     pub count: u64,
 }

@@ -9,10 +9,12 @@ use axum::{
 };
 use onceward_engine::Name;
 use onceward_store::{Actor, Deployment, EventHistory, KeyReport, Operation};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Page, blocking,
+    caller::{Caller, Role},
     extract::{Body, By, Named, Paging},
 };
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
     problem::{Problem, Result},
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Shed {
     /// All the types that are switched off. An empty list switches every type on again.
@@ -28,15 +30,15 @@ pub struct Shed {
 }
 
 /// An unknown parameter is refused: a mistyped one must not turn into a plain deploy.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeployQuery {
     #[serde(rename = "reason")]
     _reason: Option<String>,
 }
 
-pub async fn list(State(host): State<Arc<Host>>) -> Result<Json<Vec<PipelineStatus>>> {
-    blocking(move || Ok(host.statuses())).await
+pub async fn list(State(host): State<Arc<Host>>, caller: Caller) -> Result<Json<Vec<PipelineStatus>>> {
+    blocking(move || Ok(host.statuses().into_iter().filter(|it| caller.may(Role::View, &it.name)).collect())).await
 }
 
 pub async fn status(Named(pipeline): Named) -> Result<Json<PipelineStatus>> {

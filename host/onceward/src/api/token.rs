@@ -16,6 +16,7 @@ use axum::{
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::caller::Caller;
 use crate::problem::{Problem, Result};
 
 pub const VARIABLE: &str = "ONCEWARD_TOKEN";
@@ -70,11 +71,12 @@ impl Guard {
     }
 }
 
-pub async fn check(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+pub async fn check(State(guard): State<Guard>, mut request: Request, next: Next) -> Response {
     let offered = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let offered =
         offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| Guard::new(token.trim()));
     if offered.as_ref().is_some_and(|offered| offered.0.ct_eq(&guard.0).into()) {
+        request.extensions_mut().insert(Caller::first());
         return next.run(request).await;
     }
     let detail = if offered.is_some() { "that is not a token of this host" } else { "this route needs a token" };

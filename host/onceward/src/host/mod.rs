@@ -106,6 +106,15 @@ impl Host {
         })
     }
 
+    /// The names of the pipelines that are granted this list, or that filter by it.
+    pub fn users_of_list(&self, list: &str) -> Vec<String> {
+        let users = self.pipelines.values().filter(|pipeline| {
+            let config = &pipeline.config;
+            config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)).any(|name| name == list)
+        });
+        users.map(|pipeline| pipeline.name.clone()).collect()
+    }
+
     /// Of every pipeline. A store that does not answer is waited for once, not once for each of them.
     pub fn statuses(&self) -> Vec<PipelineStatus> {
         let mut away = BTreeMap::<&str, Problem>::new();

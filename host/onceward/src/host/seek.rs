@@ -5,12 +5,13 @@ use std::str::FromStr;
 use onceward_engine::{Partition, Time};
 use onceward_runtime::Log;
 use onceward_store::Actor;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
 use crate::problem::{Problem, Result};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Seek {
     pub to: Target,
@@ -24,14 +25,14 @@ pub struct Seek {
 }
 
 /// An offset, or `start`, `end` or an RFC 3339 time.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an offset, \"start\", \"end\" or an RFC 3339 time")]
 pub enum Target {
     Offset(i64),
     Word(String),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Moved {
     pub topic: String,
     pub partition: i32,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use onceward_engine::{BreakerState, Time, rfc3339};
 use onceward_runtime::{Hindrance, Stop, now};
 use onceward_store::{Deployment, HeldKey, Operation, Overview};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
@@ -13,7 +14,7 @@ use crate::problem::Result;
 /// How long the status mentions that the store was restored.
 const RESTORE_ALARM: Time = 24 * 3600 * 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PipelineStatus {
     pub name: String,
     pub group: String,
@@ -45,7 +46,7 @@ pub struct PipelineStatus {
     pub restarts: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetterCounts {
     pub open: i64,
     pub redriving: i64,
@@ -53,14 +54,14 @@ pub struct DeadLetterCounts {
     pub queued: i64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OutboxCounts {
     pub unsent: i64,
     pub oldest_seconds: f64,
     pub set_aside: i64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionStatus {
     pub topic: String,
     pub partition: i32,

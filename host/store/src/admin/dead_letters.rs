@@ -1,6 +1,7 @@
 //! Lists dead letters, and stores the commands that replay or discard them.
 
 use onceward_engine::{Action, Fault, Name, Standing, rfc3339};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::{
     db::{Cell, cells},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
     pub id: i64,
     pub event_id: String,
@@ -38,7 +39,7 @@ pub struct Selection {
     pub status: Option<Standing>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Queued {
     /// How many the command was stored for.
     pub queued: u64,

@@ -1,6 +1,7 @@
 //! Plugin versions. They are kept by digest, so every host converges on one, and a restart never undoes a swap.
 
 use onceward_engine::{Plugin, rfc3339};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use crate::{
     db::{Db, cells},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Deployment {
     pub id: i64,
     pub name: String,

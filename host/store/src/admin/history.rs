@@ -1,6 +1,7 @@
 //! The story of one event, one key, or one pipeline's operations.
 
 use onceward_engine::{Life, Name, rfc3339};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -13,7 +14,7 @@ use crate::{
 /// How many steps of an event, or waiting items of a key, are shown.
 const MOST: i64 = 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EventHistory {
     pub event_id: String,
     pub key: Option<String>,
@@ -24,7 +25,7 @@ pub struct EventHistory {
     pub waiting: Option<WaitingItem>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub at: String,
     pub status: String,
@@ -38,7 +39,7 @@ pub struct Step {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct WaitingItem {
     pub event_id: String,
     pub waits_for: String,
@@ -50,7 +51,7 @@ pub struct WaitingItem {
     pub dead_letter: Option<i64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeyReport {
     pub key: String,
     /// Changes with the state, the timers and the inbox.
@@ -62,13 +63,13 @@ pub struct KeyReport {
     pub waiting: Vec<WaitingItem>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TimerReport {
     pub name: String,
     pub due_at: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Operation {
     pub id: i64,
     pub at: String,

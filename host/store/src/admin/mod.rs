@@ -12,6 +12,7 @@ pub use dead_letters::{DeadLetter, Queued, Selection};
 pub use deployments::Deployment;
 pub use history::{EventHistory, KeyReport, Operation, Step, TimerReport, WaitingItem};
 pub use overview::{HeldKey, Overview, StoredPartition};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use set_aside::SetAside;
 
@@ -34,7 +35,7 @@ impl Actor {
 }
 
 /// Bytes in JSON: as text if they are text, else in base64.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Body {
     pub body: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use onceward_engine::{Partition, Time};
 use onceward_runtime::Stop;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -38,7 +39,7 @@ pub struct StoredPartition {
     pub stopped: Option<Stop>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HeldKey {
     pub key: String,
     pub behind: i64,

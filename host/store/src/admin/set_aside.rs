@@ -1,12 +1,13 @@
 //! Outbox rows that Kafka has refused for good.
 
 use onceward_engine::{Name, rfc3339};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{Actor, PipelineStore, Result, db::cells};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetAside {
     pub id: i64,
     pub topic: String,

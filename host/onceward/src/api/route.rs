@@ -1,0 +1,88 @@
+//! What it takes to declare a route. The router, the access check and the OpenAPI document are all made from this.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::DefaultBodyLimit,
+    handler::Handler,
+    http::Method,
+    routing::{MethodFilter, MethodRouter, on},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    caller::Role,
+    openapi::{Described, Operation},
+};
+use crate::host::Host;
+
+/// For a component or a list. Other bodies are held to axum's 2 MiB.
+const LARGEST_UPLOAD: usize = 256 << 20;
+
+pub struct Route {
+    pub method: Method,
+    /// Below `/v1`, as axum writes it.
+    pub path: &'static str,
+    pub role: Role,
+    pub scope: Scope,
+    pub summary: &'static str,
+    pub change: Option<Change>,
+    pub handler: MethodRouter<Arc<Host>>,
+    pub describe: fn(&mut Operation),
+}
+
+/// Where the caller must have the route's role.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    /// On the pipeline that `{name}` names.
+    Pipeline,
+    /// On the pipelines that use `{list}`.
+    List,
+    /// On all pipelines, as `*`.
+    All,
+    /// On any one pipeline. The handler then asks the `Caller` about each thing that it shows or changes.
+    Any,
+}
+
+/// The kinds of change that can be made to need a second person's approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Deploy,
+    Seek,
+    Discard,
+    Grants,
+}
+
+/// The path gives the scope, and the handler's signature gives the document its types.
+pub fn route<H, T, A>(method: Method, path: &'static str, role: Role, handler: H, summary: &'static str) -> Route
+where
+    H: Handler<T, Arc<Host>> + Described<A>,
+    T: 'static,
+{
+    let scope = match path {
+        _ if path.starts_with("/pipelines/{name}") => Scope::Pipeline,
+        _ if path.starts_with("/lists/{list}") => Scope::List,
+        _ => Scope::All,
+    };
+    let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
+    Route { method, path, role, scope, summary, change: None, handler: on(filter, handler), describe: H::describe }
+}
+
+impl Route {
+    /// See [`Scope::Any`].
+    pub fn filtered(self) -> Self {
+        Self { scope: Scope::Any, ..self }
+    }
+
+    /// Takes a large body.
+    pub fn upload(self) -> Self {
+        Self { handler: self.handler.layer(DefaultBodyLimit::max(LARGEST_UPLOAD)), ..self }
+    }
+
+    /// Can be made to need a second person's approval.
+    pub fn approval(self, change: Change) -> Self {
+        Self { change: Some(change), ..self }
+    }
+}

@@ -1,0 +1,56 @@
+//! Every route under `/v1`. A route that is not here is not served.
+
+use axum::http::Method;
+
+use super::{
+    caller::{
+        self,
+        Role::{Deploy, Operate, View},
+    },
+    dead_letters, lists, openapi, outbox, pipelines,
+    route::{Change, Route, route},
+};
+
+const GET: Method = Method::GET;
+const PUT: Method = Method::PUT;
+const POST: Method = Method::POST;
+const DELETE: Method = Method::DELETE;
+
+#[rustfmt::skip]
+pub fn routes() -> Vec<Route> {
+    vec![
+        route(GET, "/openapi.json", View, openapi::serve, "Get this document").filtered(),
+        route(GET, "/whoami", View, caller::whoami, "Show the token's name and roles").filtered(),
+
+        route(GET, "/pipelines", View, pipelines::list, "Show how each pipeline stands").filtered(),
+        route(GET, "/pipelines/", View, pipelines::list, "Show how each pipeline stands").filtered(),
+        route(GET, "/pipelines/{name}", View, pipelines::status, "Show how a pipeline stands"),
+        route(GET, "/pipelines/{name}/events/{*id}", View, pipelines::event, "Tell an event's whole story"),
+        route(GET, "/pipelines/{name}/keys/{*key}", View, pipelines::key, "Show a key's state, timers and inbox"),
+        route(GET, "/pipelines/{name}/operations", View, pipelines::operations, "List changes, the latest first"),
+        route(POST, "/pipelines/{name}/pause", Operate, pipelines::pause, "Stop handling events, on all hosts"),
+        route(POST, "/pipelines/{name}/resume", Operate, pipelines::resume, "Let a paused pipeline go on"),
+        route(PUT, "/pipelines/{name}/shed", Operate, pipelines::shed, "Set event types aside unhandled"),
+        route(POST, "/pipelines/{name}/seek", Operate, pipelines::seek, "Move partitions").approval(Change::Seek),
+
+        route(PUT, "/pipelines/{name}/plugin", Deploy, pipelines::deploy, "Deploy a component")
+            .upload().approval(Change::Deploy),
+
+        route(GET, "/pipelines/{name}/dead-letters", View, dead_letters::list, "List dead letters"),
+        route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters"),
+        route(POST, "/pipelines/{name}/dead-letters/discard", Operate, dead_letters::discard, "Discard dead letters")
+            .approval(Change::Discard),
+
+        route(GET, "/pipelines/{name}/outbox", View, outbox::list, "List the messages that Kafka refused"),
+        route(POST, "/pipelines/{name}/outbox/retry", Operate, outbox::retry, "Send refused messages again"),
+        route(POST, "/pipelines/{name}/outbox/discard", Operate, outbox::discard, "Discard refused messages")
+            .approval(Change::Discard),
+
+        route(GET, "/lists", View, lists::names, "Show each list and its size").filtered(),
+        route(GET, "/lists/{list}", View, lists::entries, "Show a list's values"),
+        route(PUT, "/lists/{list}", Operate, lists::replace, "Replace a list from text, a value a line").upload(),
+        route(GET, "/lists/{list}/entries/{*value}", View, lists::contains, "Say whether a value is in a list"),
+        route(PUT, "/lists/{list}/entries/{*value}", Operate, lists::add, "Add a value to a list"),
+        route(DELETE, "/lists/{list}/entries/{*value}", Operate, lists::remove, "Remove a value from a list"),
+    ]
+}
