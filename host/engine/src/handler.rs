@@ -1,6 +1,6 @@
 //! The business rule, as the engine sees it.
 
-use crate::{Envelope, Failure, Fault, Scope, State, Time};
+use crate::{Content, Envelope, Event, Failure, Fault, Scope, State, Time};
 
 pub trait Handler: Send {
     fn plugin(&self) -> &Plugin;
@@ -21,10 +21,32 @@ pub struct Plugin {
     pub has_fallback: bool,
 }
 
+impl Plugin {
+    /// Why it must not be given this, if it does not read its schema version.
+    pub(crate) fn refusal(&self, trigger: Trigger) -> Option<Fault> {
+        let Trigger::Event(Envelope { schema_version: version, .. }) = trigger else { return None };
+        (!self.schema_versions.contains(version) && !self.has_fallback).then(|| {
+            let known = &self.schema_versions;
+            let reason = format!("the plugin reads schema versions {known:?}, not {version}; upgrade it, then replay");
+            Fault::new("unknown-version", reason)
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger<'a> {
     Event(&'a Envelope),
     Timer { name: &'a str, due: Time },
+}
+
+impl<'a> Trigger<'a> {
+    pub(crate) fn of(event: &'a Event) -> Self {
+        match &event.content {
+            Content::Envelope(envelope) => Self::Event(envelope),
+            Content::Timer { name, due } => Self::Timer { name, due: *due },
+            Content::Tombstone | Content::Invalid(_) => unreachable!("these never reach a handler"),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -23,6 +23,7 @@ mod rate;
 mod request;
 mod scope;
 mod seen;
+mod trial;
 mod units;
 
 pub use batch::{Advance, Attempt, Batch, Hint, ItemWrite, KeyWrite, Outcome, Record, RowWrites};
@@ -43,4 +44,5 @@ pub use rate::{Load, RatePolicy, Throttle};
 pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};
 pub use scope::{Halt, Scope};
 pub use seen::{Digest, Index};
+pub use trial::{Aspect, Blame, Case, Differences, Example, Guarded, Report, Shadowed};
 pub use units::{Clock, Clocks, Size, Span, Time, rfc3339};

@@ -85,14 +85,15 @@ pub enum Value {
 /// A column, and a value for it.
 pub type Cell = (String, Value);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Condition {
     pub column: String,
     pub comparison: Comparison,
     pub value: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -103,7 +104,8 @@ pub enum Comparison {
 }
 
 /// A write to one of the user's tables. `expect` is the number of rows that it must meet.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum RowWrite {
     Insert { row: Vec<Cell> },
     Upsert { key: Vec<Cell>, rest: Vec<Cell> },

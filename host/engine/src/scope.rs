@@ -24,18 +24,19 @@ pub struct Scope {
     pub(crate) keys: Cache,
     /// The answers that this step has fetched.
     pub(crate) answers: HashMap<Question, Answer>,
-    subject: Option<Subject>,
+    pub(crate) subject: Option<Subject>,
     pub(crate) effects: Effects,
 }
 
-struct Subject {
-    key: Name,
-    identity: Name,
-    event: Arc<Event>,
-    began_at: Time,
-    attempt: u32,
-    replies: Vec<(Digest, Reply)>,
-    state_version: u32,
+#[derive(Clone)]
+pub(crate) struct Subject {
+    pub key: Name,
+    pub identity: Name,
+    pub event: Arc<Event>,
+    pub began_at: Time,
+    pub attempt: u32,
+    pub replies: Vec<(Digest, Reply)>,
+    pub state_version: u32,
 }
 
 #[derive(Default)]
@@ -52,6 +53,8 @@ pub(crate) struct Effects {
     labels: Vec<String>,
     count: usize,
     pub bytes: usize,
+    /// Which version ran, where a handler has more than one.
+    pub deployment: Option<i64>,
 }
 
 /// Why the host ended a run.
@@ -227,12 +230,22 @@ impl Scope {
 
     /// Checks what a handler gave as a state.
     pub(crate) fn state(&self, json: String) -> Result<State, Fault> {
-        if json.len() > self.policy.limits.state.0 {
-            return Err(self.policy.past_limit("state-too-large", "the new state", "state"));
-        }
+        self.fits(&json)?;
         json::check(&json)
             .map_err(|error| Fault::new("invalid-effect", format!("the new state is not JSON: {error}")))?;
         Ok(State { version: self.subject.as_ref().map_or(0, |subject| subject.state_version), json: json.into() })
+    }
+
+    pub(crate) fn fits(&self, state: &str) -> Result<(), Fault> {
+        if state.len() > self.policy.limits.state.0 {
+            return Err(self.policy.past_limit("state-too-large", "the new state", "state"));
+        }
+        Ok(())
+    }
+
+    /// What services have answered in this attempt.
+    pub(crate) fn replies(&self) -> impl Iterator<Item = &Reply> {
+        self.subject.iter().flat_map(|subject| &subject.replies).map(|(_, reply)| reply)
     }
 
     /// An older plugin would misread a newer state, or drop its new fields when it wrote.

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Engine, Failure, Reader};
 use crate::{
-    BreakerState, Call, Content, Fault, Handler, Item, Name, Outcome, Returned, RowWrites, StateChange, Timer, Trigger,
+    BreakerState, Call, Fault, Handler, Item, Name, Outcome, Returned, RowWrites, StateChange, Timer, Trigger,
     decide::Verdict,
     inbox::Next,
     scope::{Effects, Stop},
@@ -128,11 +128,7 @@ impl Engine {
         if item.life.attempts > 0 && !item.is_under_way() {
             self.breaker.retried();
         }
-        let trigger = match &item.event.content {
-            Content::Envelope(envelope) => Trigger::Event(envelope),
-            Content::Timer { name, due } => Trigger::Timer { name, due: *due },
-            Content::Tombstone | Content::Invalid(_) => unreachable!("these were prejudged"),
-        };
+        let trigger = Trigger::of(&item.event);
         let entry = self.scope.keys.entry(&item.key);
         let (state, home) = (entry.key.state.clone(), entry.home.clone().expect("the key was touched"));
         let ran = handler.handle(&mut self.scope, trigger, state.as_ref())?;
@@ -140,6 +136,7 @@ impl Engine {
         self.open.micros += u64::from(ran.micros);
 
         let mut effects = mem::take(&mut self.scope.effects);
+        let ran_by = effects.deployment.unwrap_or(self.deployment);
         // Even a rejection is a judgement on the keys that it read.
         effects.read.iter().for_each(|key| _ = self.touch(key, &home, false));
         let verdict = match (effects.stop.take(), ran.returned) {
@@ -174,7 +171,9 @@ impl Engine {
             (None, Returned::NotYet(reason)) => Verdict::NotYet(Fault::new("not-yet", reason)),
             (None, Returned::Rejected(fault)) => Verdict::Rejected(fault),
         };
+        let live = mem::replace(&mut self.deployment, ran_by);
         self.settle(item, verdict, Some(ran.micros));
+        self.deployment = live;
         Ok(())
     }
 
@@ -191,11 +190,8 @@ impl Engine {
             return Ok(Some(Verdict::Tripped));
         }
         let Some(envelope) = item.event.envelope() else { return Ok(None) };
-        let (plugin, version) = (handler.plugin(), envelope.schema_version);
-        if !plugin.schema_versions.contains(&version) && !plugin.has_fallback {
-            let known = &plugin.schema_versions;
-            let reason = format!("the plugin reads schema versions {known:?}, not {version}; upgrade it, then replay");
-            return Ok(Some(Verdict::Rejected(Fault::new("unknown-version", reason))));
+        if let Some(fault) = handler.plugin().refusal(Trigger::Event(envelope)) {
+            return Ok(Some(Verdict::Rejected(fault)));
         }
         let Some(business_key) = &envelope.business_key else { return Ok(None) };
         // A forced event needs the answer too, or it would try to take a business key that is taken.
