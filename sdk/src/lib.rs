@@ -89,6 +89,7 @@ pub mod __private {
     #[cfg(not(target_arch = "wasm32"))]
     pub use crate::json::encode;
     pub use crate::json::{parse, parse_object};
+    pub use crate::state::migrate;
 
     pub const fn check<Signature>(_: &impl crate::Handler<Signature>) {}
 }

@@ -1,6 +1,6 @@
 //! A key's state.
 
-use std::any::type_name;
+use std::{any::type_name, fmt::Display};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -32,8 +32,20 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub fn read<S: State>(&self) -> Result<S> {
-        if self.version < S::VERSION { S::upgrade(self.version, &self.json) } else { parse(&self.json) }
+        read(self.version, &self.json)
     }
+}
+
+/// One step of `#[state(from = Earlier)]`. A state that will not convert is a retry, as one that will not parse is.
+pub fn migrate<Earlier: State, S: TryFrom<Earlier, Error: Display>>(version: u32, json: &str) -> Result<S> {
+    S::try_from(read(version, json)?).or_else(|error| {
+        let name = type_name::<S>();
+        retry(format!("the stored state cannot become a {name}: {error}; repair the key, or mend the conversion"))
+    })
+}
+
+fn read<S: State>(version: u32, json: &str) -> Result<S> {
+    if version < S::VERSION { S::upgrade(version, json) } else { parse(json) }
 }
 
 /// The fault is not the event's, so this is a retry: the key keeps its order until the state or the plugin is mended.

@@ -9,6 +9,7 @@ mod facts;
 mod pace;
 mod positions;
 mod rig;
+mod rollouts;
 mod sandbox;
 mod services;
 mod starting;

@@ -23,8 +23,10 @@ impl Guest {
         Ok(Self { compiled, policy, settings: settings.into(), plugin, instance: Some(instance) })
     }
 
-    pub fn set_deployment(&mut self, deployment: i64) {
-        self.plugin.deployment = deployment;
+    /// From here on, its logs name the version as its records do.
+    pub fn set_deployment(&mut self, deployment: i64, version: &str) {
+        (self.plugin.deployment, self.plugin.version) = (deployment, version.into());
+        self.instance.iter_mut().for_each(|instance| instance.set_version(version));
     }
 
     /// The inner `Err` is a trap.

@@ -74,8 +74,12 @@ impl Instance {
             let reason = format!("a plugin may list {MOST_SCHEMA_VERSIONS} schema versions; give it a fallback");
             return Err(Unfit::new("invalid-description", reason));
         }
-        self.store.data_mut().logs.version.clone_from(&version);
+        self.set_version(&version);
         Ok(Plugin { deployment: 0, name, version, state_version, schema_versions, has_fallback })
+    }
+
+    pub fn set_version(&mut self, version: &str) {
+        self.store.data_mut().logs.version = version.into();
     }
 
     pub fn init(&mut self, settings: &str) -> Result<(), Unfit> {

@@ -9,6 +9,7 @@ CREATE TABLE onceward_pipelines (
     topics         TEXT   NOT NULL DEFAULT '[]',
     created_at     BIGINT NOT NULL,
     deployment     BIGINT,
+    trial          TEXT,
     paused         TEXT,
     shed           TEXT   NOT NULL DEFAULT '[]',
     seeks          BIGINT NOT NULL DEFAULT 0
@@ -27,7 +28,11 @@ CREATE TABLE onceward_deployments (
     version       TEXT   NOT NULL,
     state_version BIGINT NOT NULL,
     deployed_at   BIGINT NOT NULL,
-    actor         TEXT   NOT NULL
+    actor         TEXT   NOT NULL,
+    status        TEXT   NOT NULL,
+    live_at       BIGINT,
+    previous      BIGINT,
+    report        TEXT
 );
 
 -- A partition as a pipeline reads it. Every commit replaces `token`, and needs its predecessor's.

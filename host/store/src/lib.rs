@@ -17,8 +17,9 @@ mod tables;
 use std::{sync::Arc, time::Duration};
 
 pub use admin::{
-    Actor, Body, DeadLetter, Deployment, EventHistory, HeldKey, KeyReport, Operation, Overview, Queued, Selection,
-    SetAside, Step, StoredPartition, Switches, TimerReport, WaitingItem,
+    AUTO_ROLLBACK, Actor, Body, DeadLetter, Deployment, EventHistory, HeldKey, KeyReport, Lineup, Mode, Operation,
+    Overview, Part, Queued, Selection, SetAside, Step, StoredPartition, Switches, TimerReport, Trial, Upload,
+    WaitingItem,
 };
 pub use error::Error;
 pub use lane::LaneStore;

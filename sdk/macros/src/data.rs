@@ -5,7 +5,7 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{format_ident, quote};
-use syn::{Attribute, Data, DeriveInput, Expr, Fields, Meta, meta::ParseNestedMeta, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Expr, Fields, Meta, Type, meta::ParseNestedMeta, parse_quote};
 
 pub fn data(input: &DeriveInput) -> syn::Result<TokenStream> {
     let case = if matches!(input.data, Data::Enum(_)) { "rename_all_fields" } else { "rename_all" };
@@ -35,7 +35,7 @@ pub fn data(input: &DeriveInput) -> syn::Result<TokenStream> {
 }
 
 pub fn state(input: &DeriveInput) -> syn::Result<TokenStream> {
-    let mut items = Vec::new();
+    let (name, mut items) = (&input.ident, Vec::new());
     options(&input.attrs, "state", |option| {
         if option.path.is_ident("version") {
             let version: Expr = option.value()?.parse()?;
@@ -45,12 +45,23 @@ pub fn state(input: &DeriveInput) -> syn::Result<TokenStream> {
             items.push(quote! {
                 fn upgrade(version: u32, json: &str) -> ::onceward_sdk::Result<Self> { #upgrade(version, json) }
             });
+        } else if option.path.is_ident("from") {
+            let earlier: Type = option.value()?.parse()?;
+            items.push(quote! {
+                fn upgrade(version: u32, json: &str) -> ::onceward_sdk::Result<Self> {
+                    const _: () = assert!(
+                        <#earlier as ::onceward_sdk::State>::VERSION < <#name as ::onceward_sdk::State>::VERSION,
+                        "a state's `version` must be above that of the type that it comes `from`",
+                    );
+                    ::onceward_sdk::__private::migrate::<#earlier, Self>(version, json)
+                }
+            });
         } else {
-            return Err(option.error("expected `version` or `upgrade`"));
+            return Err(option.error("expected `version`, `from` or `upgrade`"));
         }
         Ok(())
     })?;
-    let (name, data) = (&input.ident, data(input)?);
+    let data = data(input)?;
     Ok(quote!(#data impl ::onceward_sdk::State for #name { #(#items)* }))
 }
 

@@ -67,8 +67,9 @@ pub fn derive_event(item: TokenStream) -> TokenStream {
 
 /// Derives `State`, and JSON with camelCase fields. Takes `#[serde(…)]` attributes.
 ///
-/// `#[state(version = 2)]` sets the state version, which is 1 by default. `#[state(upgrade = function)]` names a
-/// `fn(version: u32, json: &str) -> Result<Self>` that reads states of older versions.
+/// `#[state(version = 2)]` sets the state version, which is 1 by default. `#[state(from = Earlier)]` reads
+/// a state of an older version as `Earlier`, which may have a `from` of its own, and converts it with `From` or
+/// `TryFrom`. In its place, `#[state(upgrade = function)]` names a `fn(version: u32, json: &str) -> Result<Self>`.
 #[proc_macro_derive(State, attributes(state, serde))]
 pub fn derive_state(item: TokenStream) -> TokenStream {
     derive(item, data::state)

@@ -2,6 +2,7 @@
 
 pub mod caller;
 pub mod dead_letters;
+pub mod deployments;
 mod extract;
 mod gate;
 pub mod lists;

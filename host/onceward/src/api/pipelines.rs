@@ -4,11 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{
     Json,
-    body::Bytes,
     extract::{Path, Query, State},
 };
 use onceward_engine::Name;
-use onceward_store::{Actor, Deployment, EventHistory, KeyReport, Operation};
+use onceward_store::{Actor, EventHistory, KeyReport, Operation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,29 +28,12 @@ pub struct Shed {
     pub event_types: BTreeSet<String>,
 }
 
-/// An unknown parameter is refused: a mistyped one must not turn into a plain deploy.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DeployQuery {
-    #[serde(rename = "reason")]
-    _reason: Option<String>,
-}
-
 pub async fn list(State(host): State<Arc<Host>>, caller: Caller) -> Result<Json<Vec<PipelineStatus>>> {
     blocking(move || Ok(host.statuses().into_iter().filter(|it| caller.may(Role::View, &it.name)).collect())).await
 }
 
 pub async fn status(Named(pipeline): Named) -> Result<Json<PipelineStatus>> {
     blocking(move || Ok(pipeline.status(pipeline.stored_status()))).await
-}
-
-pub async fn deploy(
-    Named(pipeline): Named,
-    By(actor): By,
-    _: Query<DeployQuery>,
-    wasm: Bytes,
-) -> Result<Json<Deployment>> {
-    blocking(move || pipeline.deploy(&wasm, &actor)).await
 }
 
 pub async fn pause(Named(pipeline): Named, By(actor): By) -> Result<Json<serde_json::Value>> {

@@ -7,7 +7,7 @@ use super::{
         self,
         Role::{Deploy, Operate, View},
     },
-    dead_letters, lists, openapi, outbox, pipelines,
+    dead_letters, deployments, lists, openapi, outbox, pipelines,
     route::{Change, Route, route},
 };
 
@@ -33,8 +33,13 @@ pub fn routes() -> Vec<Route> {
         route(PUT, "/pipelines/{name}/shed", Operate, pipelines::shed, "Set event types aside unhandled"),
         route(POST, "/pipelines/{name}/seek", Operate, pipelines::seek, "Move partitions").approval(Change::Seek),
 
-        route(PUT, "/pipelines/{name}/plugin", Deploy, pipelines::deploy, "Deploy a component")
+        route(PUT, "/pipelines/{name}/plugin", Deploy, deployments::deploy, "Deploy a component")
             .upload().approval(Change::Deploy),
+        route(POST, "/pipelines/{name}/promote", Deploy, deployments::promote, "Make the candidate live")
+            .approval(Change::Deploy),
+        route(POST, "/pipelines/{name}/rollback", Deploy, deployments::rollback, "Drop the candidate, or go back"),
+        route(GET, "/pipelines/{name}/deployments", View, deployments::list, "List versions, the latest first"),
+        route(GET, "/pipelines/{name}/rollout", View, deployments::rollout, "Show the candidate and its report"),
 
         route(GET, "/pipelines/{name}/dead-letters", View, dead_letters::list, "List dead letters"),
         route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters"),

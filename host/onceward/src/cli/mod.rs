@@ -2,6 +2,7 @@
 
 mod build;
 mod client;
+mod deploy;
 mod dlq;
 mod inspect;
 mod lists;
@@ -54,8 +55,14 @@ enum Command {
     State(inspect::State),
     /// Show who changed what in a pipeline
     Operations(inspect::Operations),
-    /// Swap a pipeline's plugin, on all hosts
-    Deploy(operate::Deploy),
+    /// Swap a pipeline's plugin on all hosts, or try one as a shadow or a canary
+    Deploy(deploy::Deploy),
+    /// Make a shadow or a canary the live version
+    Promote(deploy::Promote),
+    /// Drop a shadow or a canary, or go back to the previous version
+    Rollback(deploy::Rollback),
+    /// Show a pipeline's versions, and how a shadow differs
+    Deployments(deploy::Deployments),
     /// Stop handling a pipeline's events, on all hosts
     Pause(operate::Target),
     /// Let a paused pipeline go on
@@ -87,6 +94,9 @@ impl Cli {
             Command::State(state) => state.run(&client()?),
             Command::Operations(operations) => operations.run(&client()?),
             Command::Deploy(deploy) => deploy.run(&client()?),
+            Command::Promote(promote) => promote.run(&client()?),
+            Command::Rollback(rollback) => rollback.run(&client()?),
+            Command::Deployments(deployments) => deployments.run(&client()?),
             Command::Pause(target) => target.switch("pause", "is paused", &client()?),
             Command::Resume(target) => target.switch("resume", "goes on", &client()?),
             Command::Seek(seek) => seek.run(&client()?),

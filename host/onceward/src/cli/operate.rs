@@ -1,8 +1,5 @@
-//! `onceward deploy`, `pause`, `resume`, `seek` and `shed`
+//! `onceward pause`, `resume`, `seek` and `shed`
 
-use std::{fs, path::PathBuf};
-
-use onceward_store::Deployment;
 use reqwest::Method;
 
 use super::{
@@ -13,19 +10,12 @@ use crate::{
     api::pipelines,
     host::{self, Moved},
     problem::Result,
-    text::{printable, unreadable},
+    text::printable,
 };
 
 #[derive(clap::Args)]
 pub struct Target {
     pipeline: String,
-}
-
-#[derive(clap::Args)]
-pub struct Deploy {
-    pipeline: String,
-    /// The component, from `onceward build`
-    file: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -60,16 +50,6 @@ impl Target {
     pub fn switch(self, action: &str, done: &str, client: &Client) -> Result<()> {
         let request = client.request(Method::POST, &["pipelines", &self.pipeline, action]);
         client.show(request, |_: serde_json::Value| format!("{} {done}.", self.pipeline))
-    }
-}
-
-impl Deploy {
-    pub fn run(self, client: &Client) -> Result<()> {
-        let wasm = fs::read(&self.file).map_err(|error| unreadable(&self.file, &error))?;
-        let request = client.request(Method::PUT, &["pipelines", &self.pipeline, "plugin"]).body(wasm);
-        client.show(request, |live: Deployment| {
-            printable(&format!("{} {} is live in {}.", live.name, live.version, self.pipeline)).into()
-        })
     }
 }
 

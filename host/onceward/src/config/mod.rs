@@ -12,7 +12,7 @@ use std::{
 };
 
 use onceward_engine::{
-    BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Time,
+    BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
 use onceward_outside::{LookupConfig, ServiceConfig};
 use onceward_runtime::StandbyPolicy;
@@ -120,6 +120,9 @@ pub struct PipelineConfig {
     pub start: Start,
     #[serde(default)]
     pub settings: toml::Table,
+    /// How long the previous version stands by after a deploy.
+    #[serde(default = "default_watch")]
+    pub watch: Span,
 
     pub key: Option<Pointer>,
     #[serde(default)]
@@ -159,6 +162,10 @@ pub struct PipelineConfig {
 
 fn default_cluster() -> String {
     "default".into()
+}
+
+fn default_watch() -> Span {
+    Span::minutes(10)
 }
 
 /// Where to begin when neither the store nor the group has an offset.

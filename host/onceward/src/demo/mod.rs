@@ -82,7 +82,8 @@ impl Demo {
         credit.slow_down_for(Duration::from_secs(2));
         let rebuilt = relabel(fs::read(folder.path().join("trade-state.wasm"))?);
         thread::scope(|scope| {
-            let swap = scope.spawn(|| service.host.pipeline(TRADE)?.deploy(&rebuilt, &actor));
+            let swap =
+                scope.spawn(|| service.host.pipeline(TRADE).and_then(|it| it.deploy(&rebuilt, it.live(), &actor)));
             traffic.send(5000)?;
             swap.join().expect("a deploy does not panic")?;
             traffic.send(5000)

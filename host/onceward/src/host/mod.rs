@@ -3,10 +3,13 @@
 mod metrics;
 mod pipeline;
 mod plugin;
+mod preview;
 mod relays;
+mod rollout;
 mod seek;
 mod status;
 mod supervisor;
+mod trial;
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -18,8 +21,10 @@ use std::{
 pub use metrics::Metrics;
 use onceward_outside::{Lists, Redis};
 use onceward_sandbox::Sandbox;
-use onceward_store::Store;
+use onceward_store::{Actor, Store};
 pub use pipeline::Pipeline;
+pub use preview::{Preview, one_way};
+pub use rollout::{Candidate, Rollout};
 pub use seek::{Moved, Seek, Target};
 pub use status::{PartitionStatus, PipelineStatus};
 
@@ -78,7 +83,12 @@ impl Host {
                 }
             };
             let properties = &config.kafka[&pipeline.cluster];
-            pipelines.insert(name.clone(), Pipeline::prepare(name, pipeline, properties, store, &shared)?);
+            let prepared = Pipeline::prepare(name, pipeline, properties, store, &shared)?;
+            prepared.deploy_configured(
+                pipeline,
+                &Actor::host(&shared.name, "the config names a plugin file that is new"),
+            )?;
+            pipelines.insert(name.clone(), prepared);
         }
 
         let host = Arc::new(Self { shared, pipelines });

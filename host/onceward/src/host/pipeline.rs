@@ -10,7 +10,7 @@ use onceward_engine::Policy;
 use onceward_kafka::{Cluster, Inspector};
 use onceward_outside::Facts;
 use onceward_runtime::{Hindrance, Mailbox, Note, Status};
-use onceward_store::{PipelineStore, Store, Switches};
+use onceward_store::{PipelineStore, Store, Switches, Trial};
 use parking_lot::Mutex;
 
 use super::{
@@ -18,6 +18,7 @@ use super::{
     plugin::Loaded,
     relays::Relays,
     supervisor::{self, Signal},
+    trial::Findings,
 };
 use crate::{
     config::{PipelineConfig, Properties},
@@ -40,6 +41,7 @@ pub struct Pipeline {
     pub(super) relays: Relays,
     pub(super) link: Mutex<Link>,
     pub(super) report: Mutex<Report>,
+    pub(super) findings: Arc<Mutex<Findings>>,
     /// Held from reading the stored switches until they are in force, so that an older reading cannot come last.
     following: Mutex<()>,
     supervisor: Mutex<Option<(mpsc::Sender<Signal>, JoinHandle<()>)>>,
@@ -50,6 +52,8 @@ pub struct Pipeline {
 pub(super) struct Link {
     pub switches: Switches,
     pub plugin: Option<Loaded>,
+    /// With the one of its two versions that is not live.
+    pub trial: Option<(Trial, Loaded)>,
     pub mailbox: Option<Mailbox>,
 }
 
@@ -61,11 +65,13 @@ pub(super) struct Report {
     /// Why the config's plugin file was not deployed, and why the stored version is not running here.
     pub unfit_file: Option<Problem>,
     pub unfit_deployment: Option<Problem>,
+    /// Why the live version runs alone here, in spite of a trial.
+    pub unfit_trial: Option<Problem>,
     pub restarts: u64,
 }
 
 impl Pipeline {
-    /// Does all that can fail for a reason in the config, and starts nothing.
+    /// It starts nothing, and has no plugin until [`Self::deploy_configured`].
     pub(super) fn prepare(
         name: &str,
         config: &PipelineConfig,
@@ -80,7 +86,7 @@ impl Pipeline {
         }
         let facts =
             Facts::new(shared.lists.clone(), &store, &config.lookups, shared.redis.clone()).map_err(bad_config)?;
-        let pipeline = Arc::new(Self {
+        Ok(Arc::new(Self {
             name: name.into(),
             config: config.clone(),
             store,
@@ -95,11 +101,10 @@ impl Pipeline {
                 idle: Some(Hindrance::new("starting", "the pipeline is starting")),
                 ..Report::default()
             }),
+            findings: Arc::default(),
             following: Mutex::default(),
             supervisor: Mutex::default(),
-        });
-        pipeline.deploy_configured()?;
-        Ok(pipeline)
+        }))
     }
 
     pub(super) fn start(self: &Arc<Self>) -> Result<()> {
@@ -116,9 +121,10 @@ impl Pipeline {
         Some(thread)
     }
 
-    /// Has the supervisor follow the store, if these switches are news.
+    /// Has the supervisor follow the store, if these switches are news or it has news for the store.
     pub(super) fn notice(&self, switches: &Switches) {
-        if self.link.lock().switches != *switches && !self.following.is_locked() {
+        let differs = self.link.lock().switches != *switches;
+        if (differs || self.findings.lock().are_due()) && !self.following.is_locked() {
             self.supervisor.lock().as_ref().inspect(|(signals, _)| _ = signals.send(Signal::Follow));
         }
     }
@@ -126,6 +132,8 @@ impl Pipeline {
     /// Puts the stored switches and plugin in force on this host. `loaded` saves a compile, if it is that plugin.
     pub fn follow(&self, loaded: Option<Loaded>) -> Result<()> {
         let _following = self.following.lock();
+        // If this fails, the findings are still due, and the watch asks again.
+        _ = self.hand_in_findings();
         let switches = self.store.store().switches()?.remove(&self.name).unwrap_or_default();
         let known = self.link.lock().switches.clone();
         if switches.control != known.control {
@@ -133,28 +141,41 @@ impl Pipeline {
             link.switches.control = switches.control.clone();
             link.tell(Note::Control(switches.control));
         }
-        let Some(id) = switches.deployment.filter(|id| known.deployment != Some(*id)) else { return Ok(()) };
+        let lineup = switches.lineup;
+        let Some(id) = lineup.live.filter(|_| lineup != known.lineup) else { return Ok(()) };
 
-        let loaded = match loaded.filter(|loaded| loaded.deployment.id == id) {
-            Some(loaded) => Ok(loaded),
-            None => self.load(self.store.deployment(id)?),
-        };
-        let started = loaded.and_then(|loaded| Ok((self.instantiate(&loaded)?, loaded)));
+        let live = self.load(id, loaded.as_ref())?;
+        let other = |trial: Trial| if trial.candidate == id { trial.incumbent } else { trial.candidate };
+        let other = lineup.trial.map(|trial| self.load(other(trial), loaded.as_ref())).transpose()?.transpose();
+        self.report.lock().unfit_trial = other.as_ref().err().cloned();
+        let trial = lineup.trial.zip(other.ok().flatten());
+        let started = live.and_then(|live| Ok((self.handler(&live, trial.as_ref())?, live)));
         self.report.lock().unfit_deployment = started.as_ref().err().cloned();
         let mut link = self.link.lock();
-        link.switches.deployment = Some(id);
-        let (guest, loaded) =
+        link.switches.lineup = lineup;
+        let (handler, live) =
             started.inspect_err(|problem| tracing::error!(pipeline = self.name, "{}", problem.detail))?;
 
+        if known.lineup.live != lineup.live {
+            tracing::info!(
+                pipeline = self.name,
+                plugin = live.deployment.name,
+                version = live.deployment.version,
+                "live"
+            );
+        }
+        if let Some((trial, Loaded { deployment, .. })) = trial.as_ref().filter(|_| lineup.contender().is_some()) {
+            tracing::info!(
+                pipeline = self.name,
+                version = deployment.version,
+                percent = trial.percent,
+                "{}",
+                deployment.status
+            );
+        }
         let (done, swapped) = mpsc::channel();
-        tracing::info!(
-            pipeline = self.name,
-            plugin = loaded.deployment.name,
-            version = loaded.deployment.version,
-            "live"
-        );
-        link.plugin = Some(loaded);
-        link.tell(Note::Swap(Box::new(guest), done));
+        (link.plugin, link.trial) = (Some(live), trial);
+        link.tell(Note::Swap(handler, done));
         drop(link);
         match swapped.recv_timeout(SWAP_DEADLINE) {
             Err(mpsc::RecvTimeoutError::Timeout) => Err(Problem::unavailable(

@@ -1,14 +1,16 @@
-//! Deploys plugins. A candidate is compiled, instantiated and checked against its grants before anything changes.
+//! Loads plugins, and deploys the one that the config names. Each is compiled, instantiated and checked against its
+//! grants before anything changes.
 
-use std::fs;
+use std::{fs, path::Path, sync::Arc};
 
-use onceward_engine::{Handler, Plugin};
-use onceward_sandbox::{Compiled, Guest};
-use onceward_store::{Actor, Deployment};
+use onceward_engine::{Handler, Plugin, Policy};
+use onceward_sandbox::{Compiled, Guest, Sandbox};
+use onceward_store::{Actor, Deployment, Upload};
 use sha2::{Digest, Sha256};
 
 use super::Pipeline;
 use crate::{
+    config::PipelineConfig,
     problem::{Problem, Result},
     text::unreadable,
 };
@@ -16,50 +18,54 @@ use crate::{
 #[derive(Clone)]
 pub struct Loaded {
     pub deployment: Deployment,
-    compiled: Compiled,
+    pub(super) compiled: Compiled,
+}
+
+/// A component that has started under a pipeline's config.
+pub(super) struct Examined<'a> {
+    wasm: &'a [u8],
+    digest: String,
+    pub plugin: Plugin,
+    pub compiled: Compiled,
+}
+
+impl<'a> Examined<'a> {
+    pub fn new(wasm: &'a [u8], sandbox: &Sandbox, policy: Arc<Policy>, config: &PipelineConfig) -> Result<Self> {
+        let compiled = sandbox.compile(wasm)?;
+        let plugin = compiled.start(policy, &config.settings_json())?.plugin().clone();
+        Ok(Self { wasm, digest: digest(wasm), plugin, compiled })
+    }
+
+    pub fn upload(&self) -> Upload<'_> {
+        Upload { wasm: self.wasm, digest: &self.digest, plugin: &self.plugin }
+    }
 }
 
 impl Pipeline {
-    /// Returns once it is live on this host. The others follow from the store.
-    pub fn deploy(&self, wasm: &[u8], actor: &Actor) -> Result<Deployment> {
-        let (compiled, plugin) = self.examine(wasm)?;
-        let deployment = self.store.deploy(wasm, &digest(wasm), &plugin, actor)?;
-        self.report.lock().unfit_file = None;
-        self.follow(Some(Loaded { deployment: deployment.clone(), compiled }))?;
-        Ok(deployment)
-    }
-
     /// Deploys the config's file if this pipeline has never had it. If that fails and a stored version is there to
     /// run, it raises an alarm and goes on.
-    pub(super) fn deploy_configured(&self) -> Result<()> {
-        let path = &self.config.plugin;
-        let locate = |problem: Problem| {
-            problem.at(format!("pipeline {} ({}), plugin {}", self.name, self.config.at, path.display()))
-        };
-        let wasm = fs::read(path)
-            .map_err(|error| unreadable(path, &error).fix("build it with `onceward build`, or correct `plugin`"));
-        let deployed = wasm.and_then(|wasm| {
+    pub(super) fn deploy_configured(&self, config: &PipelineConfig, actor: &Actor) -> Result<()> {
+        let locate = |problem| locate(problem, &self.name, config);
+        let deployed = read(&config.plugin).and_then(|wasm| {
             let digest = digest(&wasm);
             if !self.store.has_had(&digest)? {
-                let actor = Actor::host(&self.shared.name, "the config names a plugin file that is new");
-                self.store.deploy_once(&wasm, &digest, &self.examine(&wasm)?.1, &actor)?;
+                self.store.deploy_once(self.examine(&wasm)?.upload(), self.config.watch, actor)?;
             }
             Ok(digest)
         });
 
         let followed = self.follow(None);
-        let live = self.link.lock().switches.deployment;
+        let live = self.link.lock().switches.lineup.live;
+        self.report.lock().unfit_file = deployed.clone().err().map(locate);
         match (deployed, followed) {
             (Err(problem), _) if live.is_none() => Err(locate(problem)),
             (Err(problem), _) => {
-                let problem = locate(problem);
                 tracing::error!(pipeline = self.name, "the stored plugin stays live: {}", problem.detail);
-                self.report.lock().unfit_file = Some(problem);
                 Ok(())
             }
             // The config does not suit its own plugin. Any other stored version can be replaced through the API.
             (Ok(digest), Err(problem))
-                if live.is_none_or(|id| self.store.deployment(id).is_ok_and(|(live, _)| live.digest == digest)) =>
+                if live.is_none_or(|id| self.deployment(id).is_ok_and(|live| live.digest == digest)) =>
             {
                 Err(locate(problem))
             }
@@ -67,23 +73,48 @@ impl Pipeline {
         }
     }
 
-    pub(super) fn load(&self, (deployment, wasm): (Deployment, Vec<u8>)) -> Result<Loaded> {
-        Ok(Loaded { deployment, compiled: self.shared.sandbox.compile(&wasm)? })
+    pub(super) fn deployment(&self, id: i64) -> Result<Deployment> {
+        self.store.deployment(id)?.ok_or_else(|| {
+            Problem::not_found("unknown-deployment", format!("{} has no deployment {id}", self.name))
+                .fix(format!("see `onceward deployments {}`", self.name))
+        })
+    }
+
+    /// Compiles it only if neither `at_hand` nor a running version is that component. The outer `Err` is the
+    /// store's trouble, and the inner one the component's.
+    pub(super) fn load(&self, id: i64, at_hand: Option<&Loaded>) -> Result<Result<Loaded>> {
+        let deployment = self.deployment(id)?;
+        let known = {
+            let link = self.link.lock();
+            let known = [at_hand, link.plugin.as_ref(), link.trial.as_ref().map(|(_, other)| other)];
+            known.into_iter().flatten().find(|known| known.deployment.digest == deployment.digest).cloned()
+        };
+        let compiled = match known {
+            Some(known) => Ok(known.compiled),
+            None => self.shared.sandbox.compile(&self.store.component(&deployment.digest)?),
+        };
+        Ok(compiled.map(|compiled| Loaded { deployment, compiled }).map_err(Into::into))
     }
 
     pub(super) fn instantiate(&self, loaded: &Loaded) -> Result<Guest> {
         let mut guest = loaded.compiled.start(self.policy.clone(), &self.config.settings_json())?;
-        guest.set_deployment(loaded.deployment.id);
+        guest.set_deployment(loaded.deployment.id, &loaded.deployment.version);
         Ok(guest)
     }
 
-    fn examine(&self, wasm: &[u8]) -> Result<(Compiled, Plugin)> {
-        let compiled = self.shared.sandbox.compile(wasm)?;
-        let plugin = compiled.start(self.policy.clone(), &self.config.settings_json())?.plugin().clone();
-        Ok((compiled, plugin))
+    pub(super) fn examine<'a>(&self, wasm: &'a [u8]) -> Result<Examined<'a>> {
+        Examined::new(wasm, &self.shared.sandbox, self.policy.clone(), &self.config)
     }
 }
 
-fn digest(wasm: &[u8]) -> String {
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|error| unreadable(path, &error).fix("build it with `onceward build`, or correct `plugin`"))
+}
+
+pub(super) fn locate(problem: Problem, name: &str, config: &PipelineConfig) -> Problem {
+    problem.at(format!("pipeline {name} ({}), plugin {}", config.at, config.plugin.display()))
+}
+
+pub(super) fn digest(wasm: &[u8]) -> String {
     hex::encode(Sha256::digest(wasm))
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use onceward_engine::{BreakerState, Time, rfc3339};
 use onceward_runtime::{Hindrance, Stop, now};
-use onceward_store::{Deployment, HeldKey, Operation, Overview};
+use onceward_store::{AUTO_ROLLBACK, Deployment, HeldKey, Operation, Overview};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
 use crate::problem::Result;
 
-/// How long the status mentions that the store was restored.
+/// How long the status mentions that the store was restored, or a version rolled back.
 const RESTORE_ALARM: Time = 24 * 3600 * 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +119,7 @@ impl Pipeline {
         let unfit = [
             ("the config's plugin file was not deployed", report.unfit_file),
             ("the stored plugin cannot run here", report.unfit_deployment),
+            ("the live plugin runs alone here, because the other version cannot", report.unfit_trial),
         ];
         alarms.extend(unfit.into_iter().filter_map(|(what, problem)| {
             Some(Hindrance::new("unfit-plugin", format!("{what}: {}", problem?.detail)))
@@ -130,6 +131,7 @@ impl Pipeline {
             alarms.push(Hindrance::new("outbox-refused", reason));
         }
         let since = rfc3339(now() - RESTORE_ALARM);
+        alarms.extend(rollback_alarm(&operations, &since));
         let restores =
             operations.into_iter().filter(|operation| operation.action == "store-restored" && operation.at > since);
         alarms
@@ -171,6 +173,14 @@ impl Pipeline {
             restarts: report.restarts,
         }
     }
+}
+
+/// An automatic rollback needs a person until one next changes the pipeline's versions.
+fn rollback_alarm(operations: &[Operation], since: &str) -> Option<Hindrance> {
+    let moves = ["deploy", "promote", "rollback", AUTO_ROLLBACK];
+    let last = operations.iter().find(|operation| moves.contains(&&*operation.action))?;
+    let reason = last.reason.as_ref().filter(|_| last.action == AUTO_ROLLBACK && *last.at > *since)?;
+    Some(Hindrance::new(AUTO_ROLLBACK, reason))
 }
 
 fn stop_alarm(status: &PartitionStatus) -> Option<Hindrance> {

@@ -68,6 +68,7 @@ impl Supervisor {
                 Err(_) => {}
             }
         }
+        _ = self.pipeline.hand_in_findings();
         self.pipeline.relays.stop();
     }
 
@@ -127,10 +128,10 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
     let Pipeline { name, config, store, policy, shared, .. } = &**pipeline;
     let (mailbox, notes) = mpsc::channel();
     // From here on, changes come as notes.
-    let (plugin, control) = {
+    let (plugin, trial, control) = {
         let mut link = pipeline.link.lock();
         link.mailbox = Some(mailbox.clone());
-        (link.plugin.clone(), link.switches.control.clone())
+        (link.plugin.clone(), link.trial.clone(), link.switches.control.clone())
     };
     let plugin = plugin.ok_or("it has no plugin that is fit to run; deploy one")?;
 
@@ -141,7 +142,7 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
         instance_id: shared.instance_id.clone(),
     };
     let ports = Ports {
-        handler: Box::new(pipeline.instantiate(&plugin).map_err(|problem| problem.detail)?),
+        handler: pipeline.handler(&plugin, trial.as_ref()).map_err(|problem| problem.detail)?,
         store: Box::new(store.lane(decoder.clone(), &shared.name, mailbox.clone()).map_err(|error| error.to_string())?),
         calls: Box::new(Services::new(&config.services, mailbox.clone(), shared.runtime.clone())?),
         shelf: Some(pipeline.facts.clone()),

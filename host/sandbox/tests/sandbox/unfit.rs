@@ -60,9 +60,9 @@ fn a_plugin_that_cannot_start_says_why() {
 fn a_fit_plugin_describes_itself() {
     let mut guest = PROBE.start(policy(Limits::default()), "{}").unwrap();
     assert_eq!(guest.plugin(), &PROBE.describe().unwrap());
-    guest.set_deployment(7);
+    guest.set_deployment(7, "1.0.0+9f3a1c2e");
     let plugin = guest.plugin();
-    assert_eq!((plugin.deployment, &*plugin.name, &*plugin.version), (7, "probe", "1.0.0"));
+    assert_eq!((plugin.deployment, &*plugin.name, &*plugin.version), (7, "probe", "1.0.0+9f3a1c2e"));
 }
 
 #[test]

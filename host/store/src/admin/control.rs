@@ -6,23 +6,22 @@ use onceward_engine::Partition;
 use onceward_runtime::Control;
 use serde_json::json;
 
-use crate::{Actor, PipelineStore, Result, Store, codec, db::cells, fresh_token};
+use crate::{Actor, Lineup, PipelineStore, Result, Store, codec, db::cells, fresh_token};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Switches {
     pub control: Control,
-    /// The id of the live deployment.
-    pub deployment: Option<i64>,
+    pub lineup: Lineup,
 }
 
 impl Store {
     /// Of all pipelines, by name, in one query.
     pub fn switches(&self) -> Result<BTreeMap<String, Switches>> {
-        let rows: Vec<(_, _, String, _, _)> = self
-            .watch
-            .read(|db| db.all("SELECT name, paused, shed, seeks, deployment FROM onceward_pipelines", &[]))?;
-        let switches = rows.into_iter().map(|(name, paused, shed, seeks, deployment)| {
-            Ok((name, Switches { control: Control { paused, shed: serde_json::from_str(&shed)?, seeks }, deployment }))
+        let query = "SELECT name, paused, shed, seeks, deployment, trial FROM onceward_pipelines";
+        let rows: Vec<(String, _, String, _, _, _)> = self.watch.read(|db| db.all(query, &[]))?;
+        let switches = rows.into_iter().map(|(name, paused, shed, seeks, live, trial)| {
+            let control = Control { paused, shed: serde_json::from_str(&shed)?, seeks };
+            Ok((name, Switches { control, lineup: Lineup::parse(live, trial)?.in_force() }))
         });
         switches.collect()
     }

@@ -4,13 +4,15 @@ mod control;
 mod dead_letters;
 mod deployments;
 mod history;
+mod lineup;
 mod overview;
 mod set_aside;
 
 pub use control::Switches;
 pub use dead_letters::{DeadLetter, Queued, Selection};
-pub use deployments::Deployment;
+pub use deployments::{Deployment, Upload};
 pub use history::{EventHistory, KeyReport, Operation, Step, TimerReport, WaitingItem};
+pub use lineup::{AUTO_ROLLBACK, Lineup, Mode, Part, Trial};
 pub use overview::{HeldKey, Overview, StoredPartition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! What operators read and change.
 
-use onceward_engine::{Action, Failure, Name, Plugin, Standing};
+use onceward_engine::{Action, Failure, Name, Standing};
 use onceward_runtime::Store as _;
 use onceward_store::Selection;
 use onceward_tests::json;
@@ -10,7 +10,6 @@ use crate::rig::{Rig, START, operator, partition};
 on_both!(
     switches_are_stored_and_logged,
     a_seek_fences_the_owner,
-    a_file_is_deployed_once_and_a_swap_stays,
     dead_letters_are_selected_and_paged,
     an_id_conflict_needs_force,
     events_and_keys_tell_their_stories,
@@ -42,22 +41,6 @@ fn a_seek_fences_the_owner(mut rig: Rig) {
     assert_eq!(rig.commit(batch).1, Err(Failure::Fenced));
     assert_eq!(rig.lane.progress().unwrap(), [(partition(0), 1), (partition(9), 4)]);
     assert_eq!(rig.pipeline.store().switches().unwrap()["p"].control.seeks, 1);
-}
-
-fn a_file_is_deployed_once_and_a_swap_stays(rig: Rig) {
-    let (pipeline, plugin) = (&rig.pipeline, Plugin { version: "2.0".into(), state_version: 3, ..Plugin::default() });
-    let live = || pipeline.deployment(pipeline.store().switches().unwrap()["p"].deployment.unwrap()).unwrap();
-    assert!(!pipeline.has_had("aaaaaaaaaa").unwrap());
-    std::thread::scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| pipeline.deploy_once(b"\0file", "aaaaaaaaaa", &plugin, &operator()).unwrap());
-        }
-    });
-    assert_eq!((&*live().0.version, live().0.state_version), ("2.0+aaaaaaaa", 3));
-    let swapped = pipeline.deploy(b"\0swap", "bbbbbbbbbb", &plugin, &operator()).unwrap();
-    pipeline.deploy_once(b"\0file", "aaaaaaaaaa", &plugin, &operator()).unwrap();
-    assert_eq!(live(), (swapped, b"\0swap".to_vec()));
-    assert_eq!(rig.db.count("onceward_operations WHERE action = 'deploy'"), 3);
 }
 
 fn dead_letters_are_selected_and_paged(mut rig: Rig) {

@@ -14,6 +14,7 @@ macro_rules! on_both {
 
 mod admin;
 mod commit;
+mod lineup;
 mod opening;
 mod outbox;
 mod plans;

@@ -60,7 +60,9 @@ impl Rig {
         let pipeline = store.pipeline(name, "group").unwrap();
         let mut plugin =
             Plugin { name: "rule".into(), version: "1.0.0".into(), schema_versions: vec![1], ..Plugin::default() };
-        plugin.deployment = pipeline.deploy(b"\0asm", "0123456789", &plugin, &operator()).unwrap().id;
+        let upload = onceward_store::Upload { wasm: b"\0asm", digest: "0123456789", plugin: &plugin };
+        let part = onceward_store::Part::Live { watch: onceward_engine::Span(0) };
+        plugin.deployment = pipeline.deploy(upload, part, &operator()).unwrap().id;
         let (decoder, (mailbox, notes)) = (Decoder(policy.clone()), mpsc::channel());
         let lane = pipeline.lane(decoder.clone(), "here", mailbox).unwrap();
         let (engine, rule) = (Engine::new(policy, None, fastrand::u64(..)), Rule(plugin));

@@ -6,6 +6,8 @@ use std::{collections::BTreeMap, hint::black_box};
 
 use onceward_sdk::{Method, Value, prelude::*, serde_json::Value as Json};
 
+#[cfg(feature = "flawed")]
+mod flaws;
 #[cfg(test)]
 mod tests;
 
@@ -250,6 +252,8 @@ fn count(cx: &mut Context, tally: &mut Tally, settings: &Settings, n: i64) -> Re
     tally.sum += n;
     tally.chain = (i128::from(tally.chain) * 31 + i128::from(n)).rem_euclid(CHAIN_MODULUS) as i64;
     tally.last = n;
+    #[cfg(feature = "flawed")]
+    flaws::show(cx, tally, n)?;
     match &settings.emit_topic {
         Some(topic) => cx.emit(topic, "Counted", &Counted { n, count: tally.count }),
         None => Ok(()),

@@ -1,0 +1,133 @@
+//! What operators do with a pipeline's versions. Each step returns once it is in force on this host, and the others
+//! follow from the store.
+
+use axum::http::StatusCode;
+use onceward_engine::{Report, rfc3339};
+use onceward_store::{Actor, Deployment, Lineup, Mode, Part};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Pipeline, Preview,
+    plugin::{Examined, Loaded},
+};
+use crate::problem::{Problem, Result};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Rollout {
+    pub live: Option<Deployment>,
+    pub candidate: Option<Candidate>,
+    /// What all hosts found while the candidate was a shadow.
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Candidate {
+    /// In a watch, this is the live version.
+    pub deployment: Deployment,
+    /// The version that it is measured against, and that stands in if it fails.
+    pub incumbent: Deployment,
+    pub mode: Mode,
+    /// The share of keys that it handles for real.
+    pub percent: u8,
+    /// When a watch ends.
+    pub until: Option<String>,
+}
+
+impl Pipeline {
+    /// The part of a plain deploy.
+    pub fn live(&self) -> Part {
+        Part::Live { watch: self.config.watch }
+    }
+
+    pub fn preview(&self, wasm: &[u8], part: Part) -> Result<Preview> {
+        let (examined, lineup) = self.admit(wasm, part)?;
+        let live = lineup.live.map(|id| self.load(id, None)).transpose()?.and_then(Result::ok);
+        let contender = lineup.contender().map(|id| self.deployment(id)).transpose()?;
+        Preview::new(live.as_ref(), contender, examined.upload(), part)
+    }
+
+    pub fn deploy(&self, wasm: &[u8], part: Part, actor: &Actor) -> Result<Deployment> {
+        let (examined, _) = self.admit(wasm, part)?;
+        let deployment = self.store.deploy(examined.upload(), part, actor)?;
+        if part == self.live() {
+            self.report.lock().unfit_file = None;
+        }
+        self.follow(Some(Loaded { deployment: deployment.clone(), compiled: examined.compiled }))?;
+        Ok(deployment)
+    }
+
+    /// With `meant`, only if that deployment is still the candidate.
+    pub fn promote(&self, meant: Option<i64>, actor: &Actor) -> Result<Deployment> {
+        let lineup = self.store.lineup()?;
+        let Some(trial) = lineup.trial.filter(|trial| meant.is_none_or(|meant| meant == trial.candidate)) else {
+            let which = meant
+                .filter(|_| lineup.trial.is_some())
+                .map_or("no candidate".into(), |id| format!("no candidate with the id {id}"));
+            let fix = format!("see `onceward deployments {}`; `deploy --shadow` or `--canary` starts one", self.name);
+            return Err(refused("no-candidate", format!("{} has {which}", self.name)).fix(fix));
+        };
+        self.step_to(trial.candidate, || self.store.promote(lineup, self.config.watch, actor))
+    }
+
+    /// With no `to`, drops the shadow or the canary if there is one, and else returns to the previous version.
+    pub fn roll_back(&self, to: Option<i64>, actor: &Actor) -> Result<Deployment> {
+        let lineup = self.store.lineup()?;
+        let nowhere = |detail: String| refused("no-earlier-version", detail).fix("use `onceward deploy` instead");
+        let live = self.deployment(lineup.live.ok_or_else(|| nowhere(format!("{} has no plugin", self.name)))?)?;
+        let to = to.or(lineup.contender().map(|_| live.id)).or(live.previous);
+        let to = self.deployment(to.ok_or_else(|| nowhere(format!("nothing was live before {}", live.version)))?)?;
+
+        if to.live_at.is_none() {
+            return Err(nowhere(format!("{} has never been live", to.version)));
+        } else if to.id == live.id && lineup.contender().is_none() {
+            return Err(refused("already-live", format!("{} is live already", to.version)));
+        } else if to.state_version != live.state_version {
+            let (ours, theirs) = (live.state_version, to.state_version);
+            let detail = format!("{} has state version {ours} and {} has {theirs}", live.version, to.version);
+            return Err(refused("one-way", detail).fix(format!("deploy a mended plugin with state version {ours}")));
+        }
+        self.step_to(to.id, || self.store.roll_back(lineup, to.id, actor))
+    }
+
+    pub fn rollout(&self) -> Result<Rollout> {
+        let lineup = self.store.lineup()?;
+        let live = lineup.live.map(|id| self.deployment(id)).transpose()?;
+        let Some(trial) = lineup.trial else { return Ok(Rollout { live, candidate: None, report: Report::default() }) };
+        let candidate = Candidate {
+            deployment: self.deployment(trial.candidate)?,
+            incumbent: self.deployment(trial.incumbent)?,
+            mode: trial.mode,
+            percent: trial.percent,
+            until: trial.until.map(rfc3339),
+        };
+        Ok(Rollout { live, candidate: Some(candidate), report: self.store.report(trial.candidate)? })
+    }
+
+    /// Checks that the component can play the part.
+    fn admit<'a>(&self, wasm: &'a [u8], part: Part) -> Result<(Examined<'a>, Lineup)> {
+        let (examined, lineup) = (self.examine(wasm)?, self.store.lineup()?);
+        if let (Part::Canary { .. }, Some(live)) = (part, lineup.live) {
+            let (ours, theirs) = (self.deployment(live)?.state_version, examined.plugin.state_version);
+            if ours != theirs {
+                let detail = format!("a canary must have the live plugin's state version, {ours}, and has {theirs}");
+                return Err(refused("one-way", detail).fix("try it with --shadow, and then promote it"));
+            }
+        }
+        Ok((examined, lineup))
+    }
+
+    /// Stores a step that makes `id` live, once that has started under today's config.
+    fn step_to(&self, id: i64, store: impl FnOnce() -> onceward_store::Result<Deployment>) -> Result<Deployment> {
+        let loaded = self.load(id, None)??;
+        self.instantiate(&loaded)?;
+        let deployment = store()?;
+        self.follow(Some(loaded))?;
+        Ok(deployment)
+    }
+}
+
+fn refused(code: &str, detail: String) -> Problem {
+    Problem::new(StatusCode::CONFLICT, code, detail)
+}
