@@ -1,6 +1,7 @@
 //! The real binary, with real components, against real servers. Each test is a scenario on one host or two.
 
 mod api;
+mod applying;
 mod cli;
 mod dead_letters;
 mod deploys;

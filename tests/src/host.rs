@@ -106,6 +106,17 @@ impl Host {
         self.wait_exit()
     }
 
+    /// Replaces the running host's config file, and tells it nothing.
+    pub fn rewrite(&self, config: &Config) {
+        *self.config.lock() = config.clone();
+        fs::write(self.folder().join("onceward.toml"), config.render(self.port)).expect("write the config");
+    }
+
+    /// Sends SIGHUP.
+    pub fn hang_up(&self) {
+        self.workdir.lock().signal(Signal::HUP);
+    }
+
     /// Stops the host where it stands, with its connections open, until [`Self::thaw`].
     pub fn freeze(&self) {
         self.workdir.lock().signal(Signal::STOP);

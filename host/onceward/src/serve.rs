@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use onceward_store::Actor;
 use tokio::{
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
@@ -70,9 +71,17 @@ impl Service {
             [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
         };
 
+        // Caught from here on, so that one that comes during the start does not end the process.
+        let hangups = runtime.block_on(async { config.source.file.as_ref().map(|_| signal(SignalKind::hangup())) });
+        let hangups = hangups.transpose()?;
+
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
         let name = config.instance_id.clone().unwrap_or_else(|| format!("{machine}:{}", address.port()));
         let host = Host::start(config, &name, runtime.handle().clone())?;
+
+        if let Some(hangups) = hangups {
+            runtime.spawn(apply_on(hangups, host.clone()));
+        }
 
         listener.set_nonblocking(true)?;
         let router = api::router(host.clone(), &token);
@@ -101,5 +110,21 @@ impl Service {
             tracing::warn!("the store or the broker is not answering; stopping without them loses nothing");
         }
         self.runtime.shutdown_background();
+    }
+}
+
+async fn apply_on(mut hangups: Signal, host: Arc<Host>) {
+    while hangups.recv().await.is_some() {
+        let host = host.clone();
+        let apply = move || match host.apply(None, &Actor::host(&host.shared.name, "SIGHUP")) {
+            Ok(changes) => {
+                changes.notes.iter().for_each(|note| tracing::warn!("{note}"));
+                tracing::info!(changed = changes.pipelines.len(), "SIGHUP: the config is applied");
+            }
+            Err(Problem { code, detail, at, fix, .. }) => {
+                tracing::error!(code, at = at.as_deref(), fix = fix.as_deref(), "SIGHUP: {detail}");
+            }
+        };
+        _ = tokio::task::spawn_blocking(apply).await;
     }
 }

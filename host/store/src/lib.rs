@@ -82,8 +82,19 @@ impl Store {
                 &cells![name, consumer_group, onceward_runtime::now()],
             )
         })?;
+        Ok(self.part(name, id, created_at))
+    }
+
+    /// For reading alone, and registers nothing. A pipeline that is new, or not named, reads as empty.
+    pub fn peek(&self, name: Option<&str>) -> Result<PipelineStore> {
+        let query = "SELECT id, created_at FROM onceward_pipelines WHERE name = $1";
+        let (id, created_at) = self.watch.read(|db| db.first(query, &cells![name]))?.unwrap_or_default();
+        Ok(self.part(name.unwrap_or_default(), id, created_at))
+    }
+
+    fn part(&self, name: &str, id: i64, created_at: Time) -> PipelineStore {
         let pool = Arc::new(Pool::new(self.database.clone(), Use::Pipeline(id), Duration::from_secs(15)));
-        Ok(PipelineStore { store: self.clone(), id, name: name.into(), created_at, pool })
+        PipelineStore { store: self.clone(), id, name: name.into(), created_at, pool }
     }
 }
 

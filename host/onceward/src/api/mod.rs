@@ -1,6 +1,7 @@
 //! The admin API. Everything under `/v1` needs a token, and every error is an RFC 9457 problem.
 
 pub mod caller;
+pub mod config;
 pub mod dead_letters;
 pub mod deployments;
 mod extract;

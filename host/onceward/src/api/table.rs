@@ -5,9 +5,9 @@ use axum::http::Method;
 use super::{
     caller::{
         self,
-        Role::{Deploy, Operate, View},
+        Role::{Admin, Deploy, Operate, View},
     },
-    dead_letters, deployments, lists, openapi, outbox, pipelines,
+    config, dead_letters, deployments, lists, openapi, outbox, pipelines,
     route::{Change, Route, route},
 };
 
@@ -40,6 +40,8 @@ pub fn routes() -> Vec<Route> {
         route(POST, "/pipelines/{name}/rollback", Deploy, deployments::rollback, "Drop the candidate, or go back"),
         route(GET, "/pipelines/{name}/deployments", View, deployments::list, "List versions, the latest first"),
         route(GET, "/pipelines/{name}/rollout", View, deployments::rollout, "Show the candidate and its report"),
+        route(POST, "/apply", Admin, config::apply, "Have this host follow its config file")
+            .approval(Change::Grants),
 
         route(GET, "/pipelines/{name}/dead-letters", View, dead_letters::list, "List dead letters"),
         route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters"),

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod apply;
 mod build;
 mod client;
 mod deploy;
@@ -63,6 +64,8 @@ enum Command {
     Rollback(deploy::Rollback),
     /// Show a pipeline's versions, and how a shadow differs
     Deployments(deploy::Deployments),
+    /// Have a running host follow its config file: add, change and remove pipelines
+    Apply(apply::Apply),
     /// Stop handling a pipeline's events, on all hosts
     Pause(operate::Target),
     /// Let a paused pipeline go on
@@ -97,6 +100,7 @@ impl Cli {
             Command::Promote(promote) => promote.run(&client()?),
             Command::Rollback(rollback) => rollback.run(&client()?),
             Command::Deployments(deployments) => deployments.run(&client()?),
+            Command::Apply(apply) => apply.run(&client()?),
             Command::Pause(target) => target.switch("pause", "is paused", &client()?),
             Command::Resume(target) => target.switch("resume", "goes on", &client()?),
             Command::Seek(seek) => seek.run(&client()?),

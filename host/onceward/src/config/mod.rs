@@ -2,6 +2,7 @@
 
 mod check;
 mod document;
+mod source;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use onceward_engine::{
 use onceward_outside::{LookupConfig, ServiceConfig};
 use onceward_runtime::StandbyPolicy;
 use serde::Deserialize;
+pub use source::{Source, digest};
 
 use crate::{problem::Result, text};
 
@@ -36,6 +38,8 @@ pub struct Config {
     pub kafka: BTreeMap<String, Properties>,
     #[serde(default)]
     pub pipelines: BTreeMap<String, PipelineConfig>,
+    #[serde(skip)]
+    pub source: Source,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
@@ -208,7 +212,9 @@ impl Config {
             None => problem.fix("name the config with --config FILE"),
             Some(_) => problem,
         })?;
-        Self::parse(&text, path, &|name| std::env::var(name).ok())
+        let mut config = Self::parse(&text, path, &|name| std::env::var(name).ok())?;
+        config.source.file = Some(path.into());
+        Ok(config)
     }
 
     /// Relative paths in the text start from the folder of `path`.
@@ -216,6 +222,7 @@ impl Config {
         let document = document::Document::parse(text, path, environment)?;
         let mut config: Self = document.deserialize()?;
         check::check(&config, &document)?;
+        config.source = Source { file: None, digest: digest(text), table: document.deserialize()? };
 
         let folder = path.parent().unwrap_or(Path::new(""));
         config.store.anchor(folder);
@@ -225,6 +232,10 @@ impl Config {
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
         Ok(config)
+    }
+
+    pub fn store_url(&self, pipeline: &str) -> &str {
+        &self.pipelines[pipeline].store.as_ref().unwrap_or(&self.store).url
     }
 }
 

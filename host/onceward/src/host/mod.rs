@@ -1,5 +1,7 @@
 //! A running host: its stores and its pipelines, wired together from the config.
 
+mod apply;
+mod changes;
 mod metrics;
 mod pipeline;
 mod plugin;
@@ -12,16 +14,19 @@ mod supervisor;
 mod trial;
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::BTreeMap,
     sync::{Arc, Weak},
     thread,
     time::Duration,
 };
 
+use apply::Applied;
+pub use changes::Changes;
 pub use metrics::Metrics;
 use onceward_outside::{Lists, Redis};
 use onceward_sandbox::Sandbox;
 use onceward_store::{Actor, Store};
+use parking_lot::{Mutex, RwLock};
 pub use pipeline::Pipeline;
 pub use preview::{Preview, one_way};
 pub use rollout::{Candidate, Rollout};
@@ -39,7 +44,9 @@ const WATCH: Duration = Duration::from_millis(250);
 
 pub struct Host {
     pub shared: Shared,
-    pipelines: BTreeMap<String, Arc<Pipeline>>,
+    pipelines: RwLock<BTreeMap<String, Arc<Pipeline>>>,
+    /// Held for the whole of an apply.
+    applied: Mutex<Applied>,
 }
 
 /// What all of a host's pipelines use.
@@ -49,10 +56,19 @@ pub struct Shared {
     pub name: Arc<str>,
     pub instance_id: Option<String>,
     pub sandbox: Sandbox,
+    /// The one under `[store]`, which also holds what belongs to no pipeline.
+    pub store: Store,
     pub lists: Lists,
     pub redis: Option<Redis>,
     pub metrics: Arc<Metrics>,
     pub runtime: tokio::runtime::Handle,
+}
+
+impl Shared {
+    fn prepare(&self, config: &Config, name: &str, stores: &BTreeMap<String, Store>) -> Result<Arc<Pipeline>> {
+        let pipeline = &config.pipelines[name];
+        Pipeline::prepare(name, pipeline, &config.kafka[&pipeline.cluster], &stores[config.store_url(name)], self)
+    }
 }
 
 impl Host {
@@ -66,50 +82,54 @@ impl Host {
             name: name.into(),
             instance_id: config.instance_id.clone(),
             sandbox: sandbox()?,
+            store: main.clone(),
             lists: Lists::new(main.clone(), redis.clone()),
             redis,
             metrics: Arc::default(),
             runtime,
         };
 
-        let mut stores = BTreeMap::from([(&config.store.url, main)]);
+        let mut stores = BTreeMap::from([(config.store.url.clone(), main)]);
+        apply::open_stores(config, &mut stores)?;
+        let actor = Actor::host(name, "the config names a plugin file that is new");
         let mut pipelines = BTreeMap::new();
-        for (name, pipeline) in &config.pipelines {
-            let store = match stores.entry(&pipeline.store.as_ref().unwrap_or(&config.store).url) {
-                Entry::Occupied(store) => store.into_mut(),
-                Entry::Vacant(url) => {
-                    let store = Store::open(url.key())?;
-                    url.insert(store)
-                }
-            };
-            let properties = &config.kafka[&pipeline.cluster];
-            let prepared = Pipeline::prepare(name, pipeline, properties, store, &shared)?;
-            prepared.deploy_configured(
-                pipeline,
-                &Actor::host(&shared.name, "the config names a plugin file that is new"),
-            )?;
-            pipelines.insert(name.clone(), prepared);
+        for (name, its_config) in &config.pipelines {
+            let pipeline = shared.prepare(config, name, &stores)?;
+            pipeline.deploy_configured(its_config, &actor)?;
+            pipelines.insert(name.clone(), pipeline);
         }
 
-        let host = Arc::new(Self { shared, pipelines });
-        host.pipelines.values().try_for_each(Pipeline::start)?;
-        for store in stores.into_values() {
-            let host = Arc::downgrade(&host);
-            thread::Builder::new().name("watch".into()).spawn(move || watch(&host, &store))?;
-        }
+        let applied = Applied { config: config.clone(), stores: stores.clone() }.into();
+        let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied });
+        host.pipelines().iter().try_for_each(Pipeline::start)?;
+        stores.into_values().try_for_each(|store| host.attend(store))?;
         Ok(host)
+    }
+
+    /// Starts the threads that a host has for each of its stores.
+    fn attend(self: &Arc<Self>, store: Store) -> Result<()> {
+        let host = Arc::downgrade(self);
+        thread::Builder::new().name("watch".into()).spawn(move || watch(&host, &store))?;
+        Ok(())
+    }
+
+    /// Those that it has just now, by name.
+    pub fn pipelines(&self) -> Vec<Arc<Pipeline>> {
+        self.pipelines.read().values().cloned().collect()
     }
 
     /// Every pipeline commits what it has in hand, and leaves its group.
     pub fn stop(&self) {
-        let stopping: Vec<_> = self.pipelines.values().filter_map(|pipeline| pipeline.stop()).collect();
+        let _applied = self.applied.lock();
+        let stopping: Vec<_> = self.pipelines().iter().filter_map(|pipeline| pipeline.stop()).collect();
         stopping.into_iter().for_each(|thread| _ = thread.join());
     }
 
     pub fn pipeline(&self, name: &str) -> Result<Arc<Pipeline>> {
-        self.pipelines.get(name).cloned().ok_or_else(|| {
+        let pipelines = self.pipelines.read();
+        pipelines.get(name).cloned().ok_or_else(|| {
             let problem = Problem::not_found("unknown-pipeline", format!("this host has no pipeline named {name:?}"));
-            match nearest(name, self.pipelines.keys().map(String::as_str)) {
+            match nearest(name, pipelines.keys().map(String::as_str)) {
                 Some(meant) => problem.fix(format!("did you mean {meant:?}?")),
                 None => problem,
             }
@@ -118,7 +138,7 @@ impl Host {
 
     /// The names of the pipelines that are granted this list, or that filter by it.
     pub fn users_of_list(&self, list: &str) -> Vec<String> {
-        let users = self.pipelines.values().filter(|pipeline| {
+        let users = self.pipelines().into_iter().filter(|pipeline| {
             let config = &pipeline.config;
             config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)).any(|name| name == list)
         });
@@ -127,8 +147,9 @@ impl Host {
 
     /// Of every pipeline. A store that does not answer is waited for once, not once for each of them.
     pub fn statuses(&self) -> Vec<PipelineStatus> {
+        let pipelines = self.pipelines();
         let mut away = BTreeMap::<&str, Problem>::new();
-        let statuses = self.pipelines.values().map(|pipeline| {
+        let statuses = pipelines.iter().map(|pipeline| {
             let store = pipeline.store.store().id();
             let stored = away.get(store).cloned().map_or_else(|| pipeline.stored_status(), Err);
             pipeline.status(stored.inspect_err(|problem| _ = away.insert(store, problem.clone())))
@@ -150,7 +171,8 @@ fn watch(host: &Weak<Host>, store: &Store) {
         let switches = store.switches().unwrap_or_default();
         let Some(host) = host.upgrade() else { return };
         for (name, switches) in switches {
-            let pipeline = host.pipelines.get(&name).filter(|pipeline| pipeline.store.store().id() == store.id());
+            let pipeline = host.pipelines.read().get(&name).cloned();
+            let pipeline = pipeline.filter(|pipeline| pipeline.store.store().id() == store.id());
             pipeline.inspect(|pipeline| pipeline.notice(&switches));
         }
         drop(host);
