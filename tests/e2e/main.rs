@@ -1,7 +1,9 @@
 //! The real binary, with real components, against real servers. Each test is a scenario on one host or two.
 
+mod access;
 mod api;
 mod applying;
+mod approvals;
 mod cli;
 mod dead_letters;
 mod deploys;
@@ -15,4 +17,5 @@ mod sandbox;
 mod services;
 mod starting;
 mod tables;
+mod triage;
 mod waiting;

@@ -48,5 +48,6 @@ pub use serde_json::{Value, json};
 pub use service::{Call, Service};
 pub use sql::Connection;
 pub use store::Store;
+pub use tls::self_signed;
 pub use valkey::Valkey;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -11,7 +11,7 @@ use openssl::x509::extension::SubjectAlternativeName;
 use openssl::x509::{X509, X509Name};
 
 /// A self-signed certificate for `localhost` and 127.0.0.1, and its private key, both in PEM.
-pub(crate) fn self_signed() -> Result<(Vec<u8>, Vec<u8>), ErrorStack> {
+pub fn self_signed() -> Result<(Vec<u8>, Vec<u8>), ErrorStack> {
     let key = PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)?;
     let mut name = X509Name::builder()?;
     name.append_entry_by_nid(Nid::COMMONNAME, "localhost")?;

@@ -42,7 +42,7 @@ pub(crate) fn decide(policy: &RetryPolicy, life: &mut Life, verdict: Verdict, mo
     match verdict {
         Verdict::Finished(outcome) => {
             life.wait = Wait::operator(false);
-            if let Some(letter) = &mut life.letter {
+            if let Some(letter) = life.letter.as_mut().filter(|letter| letter.standing != Standing::Resolved) {
                 letter.standing = if outcome == Outcome::Discarded { Standing::Discarded } else { Standing::Resolved };
             }
             outcome

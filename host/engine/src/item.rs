@@ -43,6 +43,9 @@ pub struct Life {
     pub audited: bool,
     /// An operator said to run it though its id or business key is taken.
     pub forced: bool,
+    /// What an operator gave to be handled in place of the message's body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Box<str>>,
     /// Why it last failed or waited.
     pub fault: Option<Fault>,
     /// Set once it has been dead, and kept after it finishes.

@@ -6,6 +6,7 @@
 mod batch;
 mod breaker;
 mod cache;
+mod correction;
 mod decide;
 mod decode;
 mod engine;

@@ -25,7 +25,7 @@ fn main() -> ExitCode {
         Err(problem) if problem.code == problem::BROKEN_PIPE => ExitCode::SUCCESS,
         Err(problem) => {
             eprintln!("{problem}");
-            ExitCode::FAILURE
+            if problem.code == problem::AWAITING_APPROVAL { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::text::printable;
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 pub const BROKEN_PIPE: &str = "broken-pipe";
+pub const AWAITING_APPROVAL: &str = "awaiting-approval";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {

@@ -47,7 +47,11 @@ pub fn start_logging(default_filter: &str) {
 pub fn run(config: &Config) -> Result<()> {
     start_logging("info,wasmtime=warn,cranelift=warn");
     let mut service = Service::start(config, api::token::for_host)?;
-    tracing::info!("the admin API is at http://{}", service.address);
+    let scheme = if config.admin.tls.is_some() { "https" } else { "http" };
+    tracing::info!("the admin API is at {scheme}://{}", service.address);
+    if config.admin.tls.is_none() && !service.address.ip().is_loopback() {
+        tracing::warn!("tokens reach the admin API in the clear; add [admin.tls], or put TLS in front of it");
+    }
     service.wait_for_signal();
     tracing::info!("stopping");
     service.stop();
@@ -65,6 +69,7 @@ impl Service {
                 .fix("stop what is using that address, or set another as `listen` under [admin]")
         })?;
         let address = listener.local_addr()?;
+        let identity = config.admin.tls.as_ref().map(api::tls::Identity::load).transpose()?;
         let token = token(address.port())?;
         let signals = {
             let _context = runtime.enter();
@@ -84,8 +89,14 @@ impl Service {
         }
 
         listener.set_nonblocking(true)?;
-        let router = api::router(host.clone(), &token);
-        runtime.spawn(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await });
+        let router = api::router(host.clone(), &config.admin, &token);
+        runtime.spawn(async {
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            match identity {
+                Some(identity) => axum::serve(identity.listen(listener), router).await,
+                None => axum::serve(listener, router).await,
+            }
+        });
         Ok(Self { host, address, runtime, signals })
     }
 

@@ -143,13 +143,17 @@ CREATE TABLE onceward_hints (
 );
 CREATE INDEX onceward_hints_due ON onceward_hints (source, clock, due);
 
+-- A command waits until it is `due`, which is how a job keeps to its rate.
 CREATE TABLE onceward_commands (
-    id     {id},
-    source BIGINT NOT NULL,
-    item   BIGINT NOT NULL UNIQUE,
-    action TEXT   NOT NULL
+    id         {id},
+    source     BIGINT NOT NULL,
+    item       BIGINT NOT NULL UNIQUE,
+    action     TEXT   NOT NULL,
+    job        TEXT   NOT NULL,
+    due        BIGINT NOT NULL,
+    correction TEXT
 );
-CREATE INDEX onceward_commands_by_source ON onceward_commands (source, id);
+CREATE INDEX onceward_commands_by_source ON onceward_commands (source, due);
 
 CREATE TABLE onceward_outbox (
     id         {id},
@@ -184,6 +188,30 @@ CREATE TABLE onceward_log (
     detail    TEXT
 );
 CREATE INDEX onceward_log_by_pipeline ON onceward_log (pipeline, id);
+
+CREATE TABLE onceward_tokens (
+    name       {name} PRIMARY KEY,
+    digest     {name} NOT NULL UNIQUE,
+    roles      TEXT   NOT NULL,
+    made_by    TEXT   NOT NULL,
+    holder     TEXT   NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+-- `body` is kept only while the request is pending.
+CREATE TABLE onceward_approvals (
+    id         {id},
+    status     TEXT   NOT NULL,
+    pipeline   TEXT   NOT NULL,
+    proposal   TEXT   NOT NULL,
+    asked_at   BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    decided_by TEXT,
+    decided_at BIGINT,
+    answer     TEXT,
+    body       {bytes}
+);
 
 -- Each change to a list raises its `version` and draws a new `stamp`. A restored backup uses a version again, but
 -- never a stamp.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
-use onceward_engine::{Decoder, Header, Item, Key, Message, Name, Partition, Source, State};
+use onceward_engine::{Decoder, Header, Item, Key, Life, Message, Name, Partition, Source, State};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Result;
@@ -68,6 +68,11 @@ pub(crate) type ItemRow = (i64, String, String, i64, String, i64, String, i64, i
 
 /// The message is decoded afresh, so a replay sees it as today's config reads it.
 pub(crate) fn item(row: ItemRow, decoder: &Decoder) -> Result<Item> {
+    corrected_item(row, None, decoder)
+}
+
+/// The same, with a correction that is not stored with the item yet.
+pub(crate) fn corrected_item(row: ItemRow, correction: Option<&str>, decoder: &Decoder) -> Result<Item> {
     let (_, _, key, seq, life, id, topic, number, offset, timestamp, kafka_key, headers, body) = row;
     let message = Message {
         source: source(id, topic, number),
@@ -77,5 +82,8 @@ pub(crate) fn item(row: ItemRow, decoder: &Decoder) -> Result<Item> {
         headers: unpack_headers(headers),
         body: body.map(Bytes::from),
     };
-    Ok(Item::load(Name::stored(&key), seq, decoder.decode(message), serde_json::from_str(&life)?))
+    let mut life: Life = serde_json::from_str(&life)?;
+    life.correction = correction.map(Box::from).or(life.correction);
+    let event = decoder.decode_corrected(message, life.correction.as_deref());
+    Ok(Item::load(Name::stored(&key), seq, event, life))
 }

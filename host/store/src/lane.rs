@@ -212,11 +212,12 @@ impl onceward_runtime::Store for LaneStore {
         let limits = &self.decoder.0.limits;
         self.read(|db, pipeline| {
             let rows: Vec<(Option<i64>, Option<i64>, bool)> = db.all_over(
-                "source",
-                sources.iter().map(|source| cells![*source]),
+                "source, now",
+                sources.iter().map(|source| cells![*source, onceward_runtime::now()]),
                 "SELECT (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 0),
                         (SELECT min(due) FROM onceward_hints h WHERE h.source = input.source AND h.clock = 1),
-                        (SELECT 1 FROM onceward_commands c WHERE c.source = input.source LIMIT 1) IS NOT NULL
+                        (SELECT 1 FROM onceward_commands c WHERE c.source = input.source AND c.due <= input.now
+                         LIMIT 1) IS NOT NULL
                  FROM input",
             )?;
             // One count for each wait, in the index's order. Given a list, PostgreSQL reads the other waits too.
@@ -263,19 +264,22 @@ impl onceward_runtime::Store for LaneStore {
         // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
         let ours = among("source", sources);
         self.read(|db, _| {
-            let query =
-                format!(
-                "SELECT c.id, c.action, {} FROM (SELECT * FROM onceward_commands WHERE {ours} ORDER BY id LIMIT 1024) c
+            // A command's correction, if it has one, follows its action and a space.
+            let query = format!(
+                "SELECT c.id, c.action || COALESCE(' ' || c.correction, ''), {}
+                 FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
                  CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {} ORDER BY c.id",
-                codec::ITEM, db.equals("c.item"), db.equals("i.source")
+                codec::ITEM,
+                db.equals("c.item"),
+                db.equals("i.source")
             );
-            let rows: Vec<codec::ItemRow> = db.all(&query, &[])?;
-            let commands = rows.into_iter().map(|row| {
-                let action = row
-                    .1
-                    .parse()
-                    .map_err(|_| Error::Unfit(format!("the store has an unknown command, {:?}", row.1)))?;
-                Ok(Command { id: row.0, action, item: codec::item(row, &self.decoder)? })
+            let rows: Vec<codec::ItemRow> = db.all(&query, &cells![onceward_runtime::now()])?;
+            let commands = rows.into_iter().map(|mut row| {
+                let order = std::mem::take(&mut row.1);
+                let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));
+                let unknown = |_| Error::Unfit(format!("the store has an unknown command, {action:?}"));
+                let (id, action) = (row.0, action.parse().map_err(unknown)?);
+                Ok(Command { id, action, item: codec::corrected_item(row, correction, &self.decoder)? })
             });
             commands.collect()
         })

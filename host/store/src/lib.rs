@@ -16,11 +16,7 @@ mod tables;
 
 use std::{sync::Arc, time::Duration};
 
-pub use admin::{
-    AUTO_ROLLBACK, Actor, Body, DeadLetter, Deployment, EventHistory, HeldKey, KeyReport, Lineup, Mode, Operation,
-    Overview, Part, Queued, Selection, SetAside, Step, StoredPartition, Switches, TimerReport, Trial, Upload,
-    WaitingItem,
-};
+pub use admin::*;
 pub use error::Error;
 pub use lane::LaneStore;
 pub use lists::{ListHead, Revision, StoredLists};

@@ -9,7 +9,7 @@ use crate::{Item, Life, Outcome, Standing, Wait, Why, decide::Verdict};
 pub struct Command {
     pub id: i64,
     pub action: Action,
-    /// The dead letter, as the store had it when the command was read.
+    /// The dead letter, as the store had it when the command was read, and with the command's correction.
     pub item: Item,
 }
 
@@ -20,6 +20,8 @@ pub enum Action {
     /// Replay it even though its id or business key is taken.
     Force,
     Discard,
+    /// Discard the event, and say that what it stood for was settled in another way.
+    Resolve,
 }
 
 impl Engine {
@@ -35,7 +37,9 @@ impl Engine {
         // it has left the inbox, the command stays in the store to be read again with what became of it.
         if item.life.wait.is_live() {
             let Some(index) = self.find(&key, item.seq, reader)? else { return Ok(()) };
+            let (event, correction) = (item.event, item.life.correction);
             item = self.scope.keys.entry(&key).inbox.take(index);
+            (item.event, item.life.correction) = (event, correction);
         }
         self.enqueue(&key);
         self.open.batch.spent_commands.push(id);
@@ -45,6 +49,10 @@ impl Engine {
         match action {
             _ if !item.is_dead() => {}
             Action::Discard => self.settle(item, Verdict::Finished(Outcome::Discarded), None),
+            Action::Resolve => {
+                item.life.letter.iter_mut().for_each(|letter| letter.standing = Standing::Resolved);
+                self.settle(item, Verdict::Finished(Outcome::Discarded), None);
+            }
             Action::Replay | Action::Force => self.replay(item, action == Action::Force, reader)?,
         }
         Ok(())

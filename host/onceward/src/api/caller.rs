@@ -7,6 +7,8 @@ use axum::{
     extract::FromRequestParts,
     http::{StatusCode, request::Parts},
 };
+pub use onceward_store::Role;
+use onceward_store::Token;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,17 +19,8 @@ use crate::{
 
 /// Stands for all pipelines, those added later too.
 pub const ALL: &str = "*";
-
-/// Each may do all that the ones before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Role {
-    View,
-    Operate,
-    Deploy,
-    Admin,
-}
+/// The name of the first token.
+pub const FIRST: &str = "admin";
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Caller {
@@ -35,12 +28,21 @@ pub struct Caller {
     pub name: String,
     /// By pipeline, or `*` for all.
     pub roles: BTreeMap<String, Role>,
+    /// See [`Token::holder`]. The first token has none.
+    #[serde(skip)]
+    pub holder: Option<String>,
+}
+
+impl From<Token> for Caller {
+    fn from(Token { name, roles, holder, .. }: Token) -> Self {
+        Self { name, roles, holder: Some(holder) }
+    }
 }
 
 impl Caller {
     /// The holder of `ONCEWARD_TOKEN`.
     pub fn first() -> Self {
-        Self { name: "admin".into(), roles: [(ALL.into(), Role::Admin)].into() }
+        Self { name: FIRST.into(), roles: [(ALL.into(), Role::Admin)].into(), holder: None }
     }
 
     pub fn may(&self, role: Role, pipeline: &str) -> bool {

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     blocking,
     extract::{Body, By},
+    route::Asked,
 };
 use crate::{
     host::{Changes, Host},
-    problem::Result,
+    problem::{Problem, Result},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -29,4 +30,16 @@ pub async fn apply(State(host): State<Arc<Host>>, By(actor): By, Body(apply): Bo
     let Apply { digest, dry_run } = apply;
     blocking(move || if dry_run { host.changes(digest.as_deref()) } else { host.apply(digest.as_deref(), &actor) })
         .await
+}
+
+/// Where approval is in use, a request must name its text, so that what is judged is what is applied.
+pub fn leaves_grants_alone(asked: &Asked) -> Result<bool> {
+    match asked.json()? {
+        Apply { dry_run: true, .. } => Ok(true),
+        Apply { digest: Some(digest), .. } => Ok(!asked.host.changes(Some(&digest))?.changes_grants),
+        Apply { digest: None, .. } => {
+            Err(Problem::invalid("bad-request", "grants need approval, so this needs a `digest`")
+                .fix("take it from a dry run, or use `onceward apply`"))
+        }
+    }
 }

@@ -1,14 +1,23 @@
-//! Routes for dead letters. A replay or a discard is stored, and the partition's owner then runs it.
+//! Routes for dead letters. A replay, a discard or a resolution is stored, and the partition's owner then runs it.
 
-use axum::{Json, extract::Query};
-use onceward_engine::{Action, Standing};
-use onceward_store::{Actor, DeadLetter, Queued, Selection};
+use std::num::NonZeroU32;
+
+use axum::{
+    Json,
+    extract::{Path, Query},
+};
+use onceward_engine::{Action, Decoder, Standing, Time};
+use onceward_store::{Actor, DeadLetter, DeadLetterGroup, Job, Order, Queued, Selection, WholeDeadLetter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{
     Page, blocking,
+    correction::{Correction, Edit},
     extract::{Body, By, Named, Paging},
+    outbox::Settled,
+    route::Asked,
 };
 use crate::{
     host::Pipeline,
@@ -20,6 +29,11 @@ pub struct Filter {
     pub code: Option<String>,
     pub key: Option<String>,
     pub event_id: Option<String>,
+    pub topic: Option<String>,
+    /// Those that last failed at this RFC 3339 time or later.
+    pub since: Option<String>,
+    /// Those that last failed before this RFC 3339 time.
+    pub until: Option<String>,
     /// With none, those that are open or redriving.
     pub status: Option<Standing>,
 }
@@ -32,9 +46,40 @@ pub struct Choice {
     pub code: Option<String>,
     pub key: Option<String>,
     pub event_id: Option<String>,
+    pub topic: Option<String>,
+    /// Those that last failed at this RFC 3339 time or later.
+    pub since: Option<String>,
+    /// Those that last failed before this RFC 3339 time.
+    pub until: Option<String>,
+    /// `open` or `redriving` alone.
+    pub status: Option<Standing>,
     pub all: bool,
+    /// Count and check, and change nothing.
+    pub dry_run: bool,
+    /// The most to run in a second, on all hosts together.
+    pub rate: Option<NonZeroU32>,
     /// Replay even those whose id or business key is taken.
     pub force: bool,
+    /// Replay the one dead letter in `ids` with this body.
+    pub body: Option<String>,
+    /// Replay each with this JSON merge patch (RFC 7396) applied to its body.
+    pub patch: Option<Box<RawValue>>,
+}
+
+impl Filter {
+    fn selection(self) -> Result<Selection> {
+        let Self { code, key, event_id, topic, since, until, status } = self;
+        Ok(Selection { ids: None, code, key, event_id, topic, since: time(since)?, until: time(until)?, status })
+    }
+}
+
+fn time(text: Option<String>) -> Result<Option<Time>> {
+    let parse = |text: String| {
+        text.parse().map(jiff::Timestamp::as_millisecond).map_err(|_| {
+            Problem::invalid("bad-time", format!("{text:?} is not a time")).fix("write one like 2027-01-02T09:00:00Z")
+        })
+    };
+    text.map(parse).transpose()
 }
 
 pub async fn list(
@@ -42,13 +87,20 @@ pub async fn list(
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging<i64>>,
 ) -> Result<Json<Page<DeadLetter>>> {
-    let Filter { code, key, event_id, status } = filter;
-    let selection = Selection { code, key, event_id, status, ..Selection::default() };
     blocking(move || {
-        let letters = pipeline.store.dead_letters(&selection, paging.after.unwrap_or(0), paging.limit())?;
+        let letters = pipeline.store.dead_letters(&filter.selection()?, paging.after.unwrap_or(0), paging.limit())?;
         Ok(paging.page(letters, |letter| letter.id))
     })
     .await
+}
+
+pub async fn summary(Named(pipeline): Named, Query(filter): Query<Filter>) -> Result<Json<Vec<DeadLetterGroup>>> {
+    blocking(move || Ok(pipeline.store.dead_letter_groups(&filter.selection()?)?)).await
+}
+
+pub async fn show(Named(pipeline): Named, Path((_, id)): Path<(String, i64)>) -> Result<Json<WholeDeadLetter>> {
+    let unknown = Problem::not_found("unknown-dead-letter", format!("{} has no dead letter {id}", pipeline.name));
+    blocking(move || pipeline.store.dead_letter(id)?.ok_or(unknown)).await
 }
 
 pub async fn replay(Named(pipeline): Named, By(actor): By, Body(choice): Body<Choice>) -> Result<Json<Queued>> {
@@ -60,14 +112,51 @@ pub async fn discard(Named(pipeline): Named, By(actor): By, Body(choice): Body<C
     blocking(move || command(&pipeline, Action::Discard, choice, &actor)).await
 }
 
+pub async fn resolve(Named(pipeline): Named, By(actor): By, Body(choice): Body<Choice>) -> Result<Json<Queued>> {
+    blocking(move || command(&pipeline, Action::Resolve, choice, &actor)).await
+}
+
+pub async fn jobs(Named(pipeline): Named) -> Result<Json<Vec<Job>>> {
+    blocking(move || Ok(pipeline.store.jobs()?)).await
+}
+
+pub async fn cancel(
+    Named(pipeline): Named,
+    Path((_, job)): Path<(String, String)>,
+    By(actor): By,
+) -> Result<Json<Settled>> {
+    blocking(move || match pipeline.store.cancel_job(&job, &actor)? {
+        0 => Err(Problem::not_found("unknown-job", format!("{} has nothing left of a job {job:?}", pipeline.name))),
+        count => Ok(Settled { count }),
+    })
+    .await
+}
+
+pub fn is_dry_run(asked: &Asked) -> Result<bool> {
+    Ok(asked.json::<Choice>()?.dry_run)
+}
+
 fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -> Result<Queued> {
-    let Choice { ids, code, key, event_id, all, .. } = choice;
-    if !all && ids.is_none() && code.is_none() && key.is_none() && event_id.is_none() {
+    let Choice { ids, code, key, event_id, topic, since, until, status, all, dry_run, rate, body, patch, .. } = choice;
+    if !all && ids.is_none() && [&code, &key, &event_id, &topic, &since, &until].iter().all(|it| it.is_none()) {
         let problem = Problem::invalid("nothing-chosen", "no dead letters were chosen");
-        return Err(problem.fix("give ids, a code, a key or an event id, or say all"));
+        return Err(problem.fix("give ids, a code, a key, an event id, a topic or a time, or say all"));
     }
-    let queued =
-        pipeline.store.command(action, &Selection { ids, code, key, event_id, ..Selection::default() }, actor)?;
+    let refuse = |detail: &str| Err(Problem::invalid("bad-correction", detail));
+    let edit = match (&body, &patch) {
+        (None, None) => None,
+        _ if !matches!(action, Action::Replay | Action::Force) => return refuse("only a replay takes a correction"),
+        (Some(_), Some(_)) => return refuse("give a body or a patch, not both"),
+        (Some(body), None) if ids.as_ref().is_some_and(|ids| ids.len() == 1) => Some(Edit::Replace(body)),
+        (Some(_), None) => return refuse("a new body is for one dead letter, named by its id; for more, give a patch"),
+        (None, Some(patch)) => Some(Edit::Merge(patch)),
+    };
+    let correction =
+        edit.map(|edit| Correction { decoder: Decoder(pipeline.config.policy(&pipeline.name).into()), edit });
+
+    let selection = Selection { ids, ..Filter { code, key, event_id, topic, since, until, status }.selection()? };
+    let order = Order { action, rate, dry_run, corrector: correction.as_ref().map(|it| it as _) };
+    let queued = pipeline.store.command(order, &selection, actor)?;
     pipeline.announce_commands();
     Ok(queued)
 }

@@ -59,17 +59,21 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
         let bytes = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
-        let body = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
-        body.map(Self).map_err(|error| {
-            Problem::invalid("bad-request", format!("the body does not fit this route: {error}")).into_response()
-        })
+        json(&bytes).map(Self).map_err(IntoResponse::into_response)
     }
+}
+
+pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
+        .map_err(|error| Problem::invalid("bad-request", format!("the body does not fit this route: {error}")))
 }
 
 /// `?after=` and `?limit=`.
 #[derive(Deserialize, JsonSchema)]
 pub struct Paging<C> {
+    /// The `next` of the page before.
     pub after: Option<C>,
+    /// From 1 to 1000. By default, 100.
     limit: Option<u32>,
 }
 

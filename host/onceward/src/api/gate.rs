@@ -1,47 +1,115 @@
-//! What stands between a caller and a route's handler.
+//! What stands between a caller and a route's handler: the role, and then a second person if one is needed.
 
 use std::{collections::HashMap, sync::Arc};
 
 use axum::{
-    extract::{Path, Request, State},
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Path, Request, State},
+    http::{StatusCode, header, request::Parts},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
+use onceward_store::{Actor, Approval, Proposal};
+use sha2::{Digest, Sha256};
 
 use super::{
+    approvals::Approved,
+    blocking,
     caller::{ALL, Caller, Role},
-    route::Scope,
+    extract::By,
+    route::{Asked, Change, Exemption, Scope},
 };
-use crate::{host::Host, problem::Result};
+use crate::{
+    config::ApprovalConfig,
+    host::Host,
+    problem::{Problem, Result},
+};
+
+/// The longest body that an approver is shown. Of any other they have the size and the digest.
+const SHOWN: usize = 64 << 10;
+
+type Names = HashMap<String, String>;
 
 #[derive(Clone)]
 pub struct Gate {
     pub host: Arc<Host>,
     pub role: Role,
     pub scope: Scope,
+    pub change: Option<Change>,
+    pub exemption: Exemption,
+    pub approval: Arc<ApprovalConfig>,
 }
 
 pub async fn pass(
     State(gate): State<Gate>,
     caller: Caller,
-    Path(path): Path<HashMap<String, String>>,
+    Path(names): Path<Names>,
     request: Request,
     next: Next,
-) -> Result<Response> {
-    gate.check_role(&caller, &path)?;
-    Ok(next.run(request).await)
+) -> axum::response::Result<Response> {
+    gate.check_role(&caller, &names)?;
+    let is_approved = request.extensions().get::<Approved>().is_some();
+    let Some(change) = gate.change.filter(|change| gate.approval.changes.contains(change) && !is_approved) else {
+        return Ok(next.run(request).await);
+    };
+
+    let (mut parts, body) = request.into_parts();
+    let By(actor) = By::from_request_parts(&mut parts, &()).await?;
+    let body = Bytes::from_request(Request::from_parts(parts.clone(), body), &()).await?;
+    let again = Request::from_parts(parts.clone(), body.clone().into());
+    Ok(match blocking(move || gate.hold(change, &caller, &names, &parts, &body, actor)).await?.0 {
+        None => next.run(again).await,
+        Some(approval) => {
+            let place = [(header::LOCATION, format!("/v1/approvals/{}", approval.id))];
+            (StatusCode::ACCEPTED, place, axum::Json(approval)).into_response()
+        }
+    })
 }
 
 impl Gate {
-    fn check_role(&self, caller: &Caller, path: &HashMap<String, String>) -> Result<()> {
+    fn check_role(&self, caller: &Caller, names: &Names) -> Result<()> {
         let role = self.role;
         match self.scope {
-            Scope::Pipeline => caller.require(role, &path["name"]),
+            Scope::Pipeline => caller.require(role, &names["name"]),
             Scope::All => caller.require(role, ALL),
-            Scope::List if caller.may_use_list(role, &path["list"], &self.host) => Ok(()),
-            Scope::List => Err(caller.lacks(role, &format!("the pipelines that use the list {}", path["list"]))),
+            Scope::List if caller.may_use_list(role, &names["list"], &self.host) => Ok(()),
+            Scope::List => Err(caller.lacks(role, &format!("the pipelines that use the list {}", names["list"]))),
             Scope::Any if caller.roles.values().any(|held| *held >= role) => Ok(()),
             Scope::Any => Err(caller.lacks(role, "a pipeline")),
         }
+    }
+
+    /// Stores the request, unless the route lets it through.
+    fn hold(
+        &self,
+        change: Change,
+        caller: &Caller,
+        names: &Names,
+        request: &Parts,
+        body: &[u8],
+        actor: Actor,
+    ) -> Result<Option<Approval>> {
+        let pipeline =
+            if self.scope == Scope::Pipeline { &self.host.pipeline(&names["name"])?.name.clone() } else { ALL };
+        if (self.exemption)(&Asked { host: &self.host, uri: &request.uri, body })? {
+            return Ok(None);
+        } else if caller.holder.is_none() {
+            let detail = format!("a {change} needs approval, and every token that could give it stems from yours");
+            return Err(Problem::new(StatusCode::FORBIDDEN, "no-approver", detail)
+                .fix("ask with a named token; `onceward tokens create` makes one"));
+        }
+        let proposal = Proposal {
+            change: change.to_string(),
+            pipeline: pipeline.into(),
+            role: self.role,
+            method: request.method.to_string(),
+            path: request.uri.path_and_query().map_or(String::new(), ToString::to_string),
+            body: str::from_utf8(body).ok().filter(|text| (1..=SHOWN).contains(&text.len())).map(String::from),
+            body_bytes: body.len(),
+            body_sha256: hex::encode(Sha256::digest(body)),
+            asked_by: actor.name,
+            reason: actor.reason,
+        };
+        Ok(Some(self.host.shared.store.propose(&proposal, body, self.approval.expires_after.0)?))
     }
 }

@@ -7,6 +7,7 @@ use axum::{
     body::Bytes,
     extract::{Path, Query, State},
 };
+use onceward_engine::Name;
 use onceward_outside::ListHead;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,7 +73,7 @@ pub async fn replace(
 }
 
 pub async fn contains(State(host): Hosted, Path((list, value)): Path<(String, String)>) -> Result<Json<Entry>> {
-    blocking(move || Ok(Entry { listed: host.shared.lists.contains(&list, &value)?, changed: false })).await
+    blocking(move || Ok(Entry { listed: host.shared.lists.contains(&list, &unspell(&value)?)?, changed: false })).await
 }
 
 pub async fn add(
@@ -80,7 +81,8 @@ pub async fn add(
     Path((list, value)): Path<(String, String)>,
     By(actor): By,
 ) -> Result<Json<Entry>> {
-    blocking(move || Ok(Entry { listed: true, changed: host.shared.lists.add(&list, &value, &actor)? })).await
+    blocking(move || Ok(Entry { listed: true, changed: host.shared.lists.add(&list, &unspell(&value)?, &actor)? }))
+        .await
 }
 
 pub async fn remove(
@@ -88,5 +90,12 @@ pub async fn remove(
     Path((list, value)): Path<(String, String)>,
     By(actor): By,
 ) -> Result<Json<Entry>> {
-    blocking(move || Ok(Entry { listed: false, changed: host.shared.lists.remove(&list, &value, &actor)? })).await
+    blocking(move || Ok(Entry { listed: false, changed: host.shared.lists.remove(&list, &unspell(&value)?, &actor)? }))
+        .await
+}
+
+/// A value that a path cannot hold, such as `..`, is spelled there as keys are: `\x` and hex.
+fn unspell(value: &str) -> Result<String> {
+    String::from_utf8(Name::parse(value).to_bytes().into())
+        .map_err(|_| Problem::invalid("bad-value", "a list's values are UTF-8 text"))
 }

@@ -1,7 +1,10 @@
 //! The admin API. Everything under `/v1` needs a token, and every error is an RFC 9457 problem.
 
+pub mod approvals;
+mod authenticate;
 pub mod caller;
 pub mod config;
+mod correction;
 pub mod dead_letters;
 pub mod deployments;
 mod extract;
@@ -12,35 +15,47 @@ pub mod outbox;
 pub mod pipelines;
 mod route;
 mod table;
+pub mod tls;
 pub mod token;
+pub mod tokens;
 
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
-    extract::State,
+    Extension, Json, Router,
+    extract::{DefaultBodyLimit, State},
     http::{StatusCode, header},
     middleware,
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{MethodRouter, get},
 };
 pub use extract::Page;
+pub use route::Change;
+use route::Route;
 
 use crate::{
+    config::AdminConfig,
     host::Host,
     problem::{Problem, Result},
 };
 
 const PROBLEM_JSON: &str = "application/problem+json";
 
-pub fn router(host: Arc<Host>, token: &str) -> Router {
-    let v1 = table::routes().into_iter().fold(Router::new(), |router, route| {
-        let gate = gate::Gate { host: host.clone(), role: route.role, scope: route.scope };
-        router.route(route.path, route.handler.route_layer(middleware::from_fn_with_state(gate, gate::pass)))
+/// `token` is the first token.
+pub fn router(host: Arc<Host>, config: &AdminConfig, token: &str) -> Router {
+    let approval = Arc::new(config.approval.clone());
+    let routes = table::routes().into_iter().fold(Router::new(), |router, route| {
+        let Route { path, role, scope, change, exemption, largest_body, handler, .. } = route;
+        let gate = gate::Gate { host: host.clone(), role, scope, change, exemption, approval: approval.clone() };
+        let handler: MethodRouter<_> = handler.route_layer(middleware::from_fn_with_state(gate, gate::pass));
+        router.route(path, handler.layer(DefaultBodyLimit::max(largest_body)))
     });
-    let v1 = v1
+    let for_approved = routes.clone().layer(middleware::map_response(as_problem)).with_state(host.clone());
+    let tokens = authenticate::Tokens::new(token, host.shared.store.clone());
+    let v1 = routes
         .fallback(StatusCode::NOT_FOUND)
-        .layer(middleware::from_fn_with_state(token::Guard::new(token), token::check));
+        .layer(Extension(approvals::Routes(for_approved)))
+        .layer(middleware::from_fn_with_state(tokens, authenticate::check));
 
     Router::new()
         .route("/healthz", get("ok\n"))
@@ -69,7 +84,8 @@ impl IntoResponse for Problem {
         let mut body = serde_json::json!(self);
         body["type"] = "about:blank".into();
         body["title"] = status.canonical_reason().into();
-        (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], body.to_string()).into_response()
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], challenge, body.to_string()).into_response()
     }
 }
 

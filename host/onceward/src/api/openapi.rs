@@ -8,6 +8,7 @@ use axum::{
     extract::{Path, Query, State},
     response::Response,
 };
+use onceward_store::Approval;
 use schemars::{
     JsonSchema,
     r#gen::{SchemaGenerator, SchemaSettings},
@@ -49,7 +50,7 @@ fn document() -> Value {
 
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let problem = json!({ PROBLEM_JSON: { "schema": schemas.subschema_for::<Problem>() } });
-    let json = json!({
+    let mut json = json!({
         "summary": route.summary,
         "x-role": route.role,
         "x-scope": route.scope,
@@ -59,6 +60,11 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
             "default": { "description": "Refused or failed", "content": problem },
         },
     });
+    if route.change.is_some() {
+        let content = json!({ "application/json": { "schema": schemas.subschema_for::<Approval>() } });
+        json["responses"]["202"] =
+            json!({ "description": "Stored until a second person approves", "content": content });
+    }
     let names = route.path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
     let parameters = names.map(|name| {
         json!({ "name": name.trim_start_matches('*'), "in": "path", "required": true, "schema": { "type": "string" } })

@@ -79,3 +79,14 @@ pub async fn operations(Named(pipeline): Named, Query(paging): Query<Paging<i64>
     })
     .await
 }
+
+pub async fn all_operations(
+    State(host): State<Arc<Host>>,
+    Query(paging): Query<Paging<i64>>,
+) -> Result<Json<Page<Operation>>> {
+    blocking(move || {
+        let operations = host.shared.store.operations(paging.after.unwrap_or(i64::MAX), paging.limit())?;
+        Ok(paging.page(operations, |operation| operation.id))
+    })
+    .await
+}

@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::DefaultBodyLimit,
+    extract::Query,
     handler::Handler,
-    http::Method,
+    http::{Method, Uri},
     routing::{MethodFilter, MethodRouter, on},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     caller::Role,
     openapi::{Described, Operation},
 };
-use crate::host::Host;
+use crate::{
+    host::Host,
+    problem::{Problem, Result},
+};
 
-/// For a component or a list. Other bodies are held to axum's 2 MiB.
+const LARGEST_BODY: usize = 2 << 20;
+/// For a component or a list.
 const LARGEST_UPLOAD: usize = 256 << 20;
 
 pub struct Route {
@@ -27,6 +31,8 @@ pub struct Route {
     pub scope: Scope,
     pub summary: &'static str,
     pub change: Option<Change>,
+    pub exemption: Exemption,
+    pub largest_body: usize,
     pub handler: MethodRouter<Arc<Host>>,
     pub describe: fn(&mut Operation),
 }
@@ -46,13 +52,36 @@ pub enum Scope {
 }
 
 /// The kinds of change that can be made to need a second person's approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Change {
     Deploy,
     Seek,
     Discard,
     Grants,
+}
+
+/// Whether a request needs no approval after all, as a dry run does not. It may block.
+pub type Exemption = fn(&Asked) -> Result<bool>;
+
+/// A request that is about to be held for approval.
+pub struct Asked<'a> {
+    pub host: &'a Host,
+    pub uri: &'a Uri,
+    pub body: &'a [u8],
+}
+
+impl Asked<'_> {
+    /// Name the type that the handler takes, so that the two cannot read one body in two ways.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        super::extract::json(self.body)
+    }
+
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        let query = Query::try_from_uri(self.uri).map_err(|error| Problem::invalid("bad-request", error.body_text()));
+        Ok(query?.0)
+    }
 }
 
 /// The path gives the scope, and the handler's signature gives the document its types.
@@ -67,7 +96,18 @@ where
         _ => Scope::All,
     };
     let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
-    Route { method, path, role, scope, summary, change: None, handler: on(filter, handler), describe: H::describe }
+    Route {
+        method,
+        path,
+        role,
+        scope,
+        summary,
+        change: None,
+        exemption: |_| Ok(false),
+        largest_body: LARGEST_BODY,
+        handler: on(filter, handler),
+        describe: H::describe,
+    }
 }
 
 impl Route {
@@ -78,11 +118,16 @@ impl Route {
 
     /// Takes a large body.
     pub fn upload(self) -> Self {
-        Self { handler: self.handler.layer(DefaultBodyLimit::max(LARGEST_UPLOAD)), ..self }
+        Self { largest_body: LARGEST_UPLOAD, ..self }
     }
 
     /// Can be made to need a second person's approval.
     pub fn approval(self, change: Change) -> Self {
         Self { change: Some(change), ..self }
+    }
+
+    /// Lets some of its requests through without that approval.
+    pub fn unless(self, exemption: Exemption) -> Self {
+        Self { exemption, ..self }
     }
 }

@@ -3,13 +3,16 @@
 use axum::http::Method;
 
 use super::{
+    approvals,
     caller::{
         self,
         Role::{Admin, Deploy, Operate, View},
     },
     config, dead_letters, deployments, lists, openapi, outbox, pipelines,
     route::{Change, Route, route},
+    tokens,
 };
+use crate::host::Seek;
 
 const GET: Method = Method::GET;
 const PUT: Method = Method::PUT;
@@ -21,6 +24,16 @@ pub fn routes() -> Vec<Route> {
     vec![
         route(GET, "/openapi.json", View, openapi::serve, "Get this document").filtered(),
         route(GET, "/whoami", View, caller::whoami, "Show the token's name and roles").filtered(),
+        route(GET, "/operations", View, pipelines::all_operations, "List all changes, the latest first"),
+
+        route(GET, "/tokens", Admin, tokens::list, "List named tokens").filtered(),
+        route(POST, "/tokens", Admin, tokens::create, "Make a token").filtered(),
+        route(DELETE, "/tokens/{token}", Admin, tokens::revoke, "Revoke a token, at once on all hosts").filtered(),
+
+        route(GET, "/approvals", View, approvals::list, "List requests for approval, the latest first").filtered(),
+        route(GET, "/approvals/{id}", View, approvals::show, "Show a request for approval").filtered(),
+        route(POST, "/approvals/{id}/approve", Operate, approvals::approve, "Approve a request, and run it").filtered(),
+        route(POST, "/approvals/{id}/refuse", Operate, approvals::refuse, "Refuse or withdraw a request").filtered(),
 
         route(GET, "/pipelines", View, pipelines::list, "Show how each pipeline stands").filtered(),
         route(GET, "/pipelines/", View, pipelines::list, "Show how each pipeline stands").filtered(),
@@ -31,22 +44,29 @@ pub fn routes() -> Vec<Route> {
         route(POST, "/pipelines/{name}/pause", Operate, pipelines::pause, "Stop handling events, on all hosts"),
         route(POST, "/pipelines/{name}/resume", Operate, pipelines::resume, "Let a paused pipeline go on"),
         route(PUT, "/pipelines/{name}/shed", Operate, pipelines::shed, "Set event types aside unhandled"),
-        route(POST, "/pipelines/{name}/seek", Operate, pipelines::seek, "Move partitions").approval(Change::Seek),
+        route(POST, "/pipelines/{name}/seek", Operate, pipelines::seek, "Move partitions")
+            .approval(Change::Seek).unless(|asked| Ok(asked.json::<Seek>()?.dry_run)),
 
         route(PUT, "/pipelines/{name}/plugin", Deploy, deployments::deploy, "Deploy a component")
-            .upload().approval(Change::Deploy),
+            .upload().approval(Change::Deploy).unless(|asked| Ok(asked.query::<deployments::DeployQuery>()?.dry_run)),
         route(POST, "/pipelines/{name}/promote", Deploy, deployments::promote, "Make the candidate live")
             .approval(Change::Deploy),
         route(POST, "/pipelines/{name}/rollback", Deploy, deployments::rollback, "Drop the candidate, or go back"),
         route(GET, "/pipelines/{name}/deployments", View, deployments::list, "List versions, the latest first"),
         route(GET, "/pipelines/{name}/rollout", View, deployments::rollout, "Show the candidate and its report"),
         route(POST, "/apply", Admin, config::apply, "Have this host follow its config file")
-            .approval(Change::Grants),
+            .approval(Change::Grants).unless(config::leaves_grants_alone),
 
         route(GET, "/pipelines/{name}/dead-letters", View, dead_letters::list, "List dead letters"),
+        route(GET, "/pipelines/{name}/dead-letters/summary", View, dead_letters::summary, "Count dead letters by code"),
+        route(GET, "/pipelines/{name}/dead-letters/{id}", View, dead_letters::show, "Show a dead letter whole"),
         route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters"),
         route(POST, "/pipelines/{name}/dead-letters/discard", Operate, dead_letters::discard, "Discard dead letters")
-            .approval(Change::Discard),
+            .approval(Change::Discard).unless(dead_letters::is_dry_run),
+        route(POST, "/pipelines/{name}/dead-letters/resolve", Operate, dead_letters::resolve, "Mark them resolved")
+            .approval(Change::Discard).unless(dead_letters::is_dry_run),
+        route(GET, "/pipelines/{name}/dead-letters/jobs", View, dead_letters::jobs, "List commands yet to run, by job"),
+        route(DELETE, "/pipelines/{name}/dead-letters/jobs/{job}", Operate, dead_letters::cancel, "Cancel a job"),
 
         route(GET, "/pipelines/{name}/outbox", View, outbox::list, "List the messages that Kafka refused"),
         route(POST, "/pipelines/{name}/outbox/retry", Operate, outbox::retry, "Send refused messages again"),

@@ -1,4 +1,4 @@
-//! The admin token: from `ONCEWARD_TOKEN`, or made by the host and kept in a file that only its user can read.
+//! The first token: from `ONCEWARD_TOKEN`, or made by the host and kept in a file that only its user can read.
 
 use std::{
     env, fs,
@@ -7,19 +7,13 @@ use std::{
     path::PathBuf,
 };
 
-use axum::{
-    extract::{Request, State},
-    http::{StatusCode, header},
-    middleware::Next,
-    response::{IntoResponse, Response},
-};
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
-use super::caller::Caller;
 use crate::problem::{Problem, Result};
 
 pub const VARIABLE: &str = "ONCEWARD_TOKEN";
+/// Starts every token that a host draws, so that a scanner for leaked secrets can know one.
+pub const PREFIX: &str = "onceward_";
 
 pub fn for_host(port: u16) -> Result<String> {
     if let Some(token) = env::var(VARIABLE).ok().as_deref().and_then(tidy).or_else(|| stored(port)) {
@@ -43,7 +37,7 @@ pub fn for_host(port: u16) -> Result<String> {
 pub fn draw() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| Problem::unavailable("no-token", error))?;
-    Ok(hex::encode(random))
+    Ok(format!("{PREFIX}{}", hex::encode(random)))
 }
 
 /// The token that a host on this machine made for this port.
@@ -61,29 +55,7 @@ fn file(port: u16) -> Option<PathBuf> {
     Some(state.join("onceward").join(format!("admin-{port}.token")))
 }
 
-/// Digests are compared, so that the time taken says nothing even of the token's length.
-#[derive(Clone)]
-pub struct Guard([u8; 32]);
-
-impl Guard {
-    pub fn new(token: &str) -> Self {
-        Self(Sha256::digest(token).into())
-    }
-}
-
-pub async fn check(State(guard): State<Guard>, mut request: Request, next: Next) -> Response {
-    let offered = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let offered =
-        offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| Guard::new(token.trim()));
-    if offered.as_ref().is_some_and(|offered| offered.0.ct_eq(&guard.0).into()) {
-        request.extensions_mut().insert(Caller::first());
-        return next.run(request).await;
-    }
-    let detail = if offered.is_some() { "that is not a token of this host" } else { "this route needs a token" };
-    let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-    (
-        [(header::WWW_AUTHENTICATE, "Bearer")],
-        problem.fix(format!("set {VARIABLE}, or send `Authorization: Bearer TOKEN`")),
-    )
-        .into_response()
+/// A token is drawn at random from too many to try, so a quick hash hides it as well as a slow one would.
+pub fn digest(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
 }

@@ -3,21 +3,21 @@
 use std::{
     error::Error,
     io::{self, Write},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
+use onceward_store::Approval;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Method, blocking::RequestBuilder};
+use reqwest::{Certificate, Method, StatusCode, blocking::RequestBuilder};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::{
     api::token,
-    problem::{Problem, Result},
+    problem::{AWAITING_APPROVAL, Problem, Result},
+    text,
 };
-
-/// Routes are matched before they are decoded, so the dash in `dead-letters` has to stay.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Talking to a host")]
@@ -25,6 +25,9 @@ pub struct Options {
     /// The host's admin API
     #[arg(long, global = true, env = "ONCEWARD_URL", default_value = "http://127.0.0.1:7700")]
     url: String,
+    /// Trust the certificates in this PEM file, in place of the system's
+    #[arg(long, global = true, env = "ONCEWARD_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
     /// Print the API's JSON, for scripts
     #[arg(long, global = true)]
     json: bool,
@@ -56,6 +59,10 @@ impl Options {
         let http = reqwest::blocking::Client::builder()
             .connect_timeout(Duration::from_secs(5))
             .timeout(Duration::from_secs(300));
+        let http = match &self.ca {
+            Some(file) => http.tls_certs_only(certificates(file)?),
+            None => http,
+        };
         let http = if is_local { http.no_proxy() } else { http }
             .build()
             .map_err(|error| Problem::unavailable("no-client", error))?;
@@ -63,12 +70,27 @@ impl Options {
     }
 }
 
+fn certificates(file: &Path) -> Result<Vec<Certificate>> {
+    let found = Certificate::from_pem_bundle(text::read(file)?.as_bytes()).ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| Problem::invalid("bad-ca", format!("{} holds no PEM certificate", file.display())))
+}
+
+/// Encoded here, since `Url` drops tabs and line breaks, and would then ask about another key.
+fn encode(step: &str) -> String {
+    /// Routes are matched before they are decoded, so the marks in `dead-letters` and `openapi.json` have to stay.
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    match step {
+        // No encoding gets these through a URL, so they go as the host spells any bytes: `\x` and hex.
+        "" | "." | ".." => format!("/%5Cx{}", hex::encode(step)),
+        _ => format!("/{}", utf8_percent_encode(step, ESCAPED)),
+    }
+}
+
 impl Client {
     /// A request to a path below `/v1`. Each step may hold any text.
     pub fn request(&self, method: Method, steps: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
-        // Encoded here, since `Url` drops tabs and line breaks, and would then ask about another key.
-        let steps: String = steps.iter().map(|step| format!("/{}", utf8_percent_encode(step, ESCAPED))).collect();
+        let steps: String = steps.iter().copied().map(encode).collect();
         url.set_path(&format!("{}/v1{steps}", self.base.path().trim_end_matches('/')));
         let reason = self.reason.as_ref().filter(|_| method != Method::GET);
         let request = self.http.request(method, url).query(&[("reason", reason)]);
@@ -87,15 +109,21 @@ impl Client {
         let origin = self.base.origin().ascii_serialization();
         let unreachable = |error: reqwest::Error| {
             let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-            Problem::unavailable(
-                "host-unreachable",
-                format!("cannot reach a host at {origin}: {}", cause.unwrap_or(&error)),
-            )
-            .fix("start one with `onceward run`, or name it with --url or ONCEWARD_URL")
+            let cause = cause.unwrap_or(&error).to_string();
+            let fix = if cause.contains("certificate") {
+                "name the host as its certificate does, and give its CA with --ca or ONCEWARD_CA"
+            } else if error.is_connect() {
+                "start one with `onceward run`, or name it with --url or ONCEWARD_URL"
+            } else {
+                "try again; if the host has [admin.tls], its URL starts with https://"
+            };
+            Problem::unavailable("host-unreachable", format!("cannot reach a host at {origin}: {cause}")).fix(fix)
         };
         let response = request.send().map_err(unreachable)?;
         let (status, body) = (response.status(), response.bytes().map_err(unreachable)?);
-        let answer = if status.is_success() {
+        let answer = if status == StatusCode::ACCEPTED {
+            serde_json::from_slice(&body).map(|approval| self.held(approval))
+        } else if status.is_success() {
             serde_json::from_slice(&body).map(Ok)
         } else {
             serde_json::from_slice(&body).map(Err)
@@ -103,6 +131,16 @@ impl Client {
         answer.map_err(|_| {
             Problem::unavailable("not-a-host", format!("{origin} answered {status}, and not as this Onceward would"))
         })?
+    }
+
+    /// The change has not been made, so a script must not go on as if it had.
+    fn held<T>(&self, approval: Approval) -> Result<T> {
+        let detail = format!("this needs a second person, and waits as request {}", approval.id);
+        let fix = format!("before {}, have them run `onceward approvals approve {}`", approval.expires_at, approval.id);
+        if self.json {
+            self.print(approval, |_| String::new())?;
+        }
+        Err(Problem::new(StatusCode::ACCEPTED, AWAITING_APPROVAL, detail).fix(fix))
     }
 
     /// Prints the answer: as JSON for scripts, or in words for people.
@@ -115,8 +153,11 @@ impl Client {
     }
 
     pub fn print<T: Serialize>(&self, answer: T, words: impl FnOnce(T) -> String) -> Result<()> {
-        let text =
-            if self.json { serde_json::to_string_pretty(&answer).map_err(io::Error::from)? } else { words(answer) };
+        let text = if self.json {
+            text::printable_json(&serde_json::to_string_pretty(&answer).map_err(io::Error::from)?)
+        } else {
+            words(answer)
+        };
         Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
     }
 }

@@ -30,7 +30,8 @@ pub struct State {
 
 #[derive(clap::Args)]
 pub struct Operations {
-    pipeline: String,
+    /// With none, those of all pipelines, and changes to tokens and lists
+    pipeline: Option<String>,
     #[command(flatten)]
     paging: Paging,
 }
@@ -119,20 +120,16 @@ impl State {
 
 impl Operations {
     pub fn run(self, client: &Client) -> Result<()> {
-        client.show(
-            client.get(&["pipelines", &self.pipeline, "operations"]).query(&self.paging),
-            |page: Page<Operation>| {
-                let rows = page.items.into_iter().map(|operation| {
-                    row![
-                        operation.at,
-                        operation.actor,
-                        operation.action,
-                        or_dash(operation.reason),
-                        shorten(&or_dash(operation.detail), 120)
-                    ]
-                });
-                table(["AT", "ACTOR", "ACTION", "REASON", "DETAIL"], rows) + &more(page.next)
-            },
-        )
+        let request = match &self.pipeline {
+            Some(pipeline) => client.get(&["pipelines", pipeline, "operations"]),
+            None => client.get(&["operations"]),
+        };
+        client.show(request.query(&self.paging), |page: Page<Operation>| {
+            let rows = page.items.into_iter().map(|it| {
+                let detail = shorten(&or_dash(it.detail), 120);
+                row![it.at, it.actor, or_dash(it.pipeline), it.action, or_dash(it.reason), detail]
+            });
+            table(["AT", "ACTOR", "PIPELINE", "ACTION", "REASON", "DETAIL"], rows) + &more(page.next)
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
+use onceward_engine::Name;
 use onceward_outside::ListHead;
 use reqwest::Method;
 
@@ -78,7 +79,8 @@ impl Lists {
 impl Value {
     fn send(self, method: Method, client: &Client) -> Result<()> {
         let Self { list, value } = self;
-        client.show(client.request(method, &["lists", &list, "entries", &value]), |entry: Entry| {
+        let spelled = Name::from_bytes(value.as_bytes());
+        client.show(client.request(method, &["lists", &list, "entries", &spelled]), |entry: Entry| {
             let verb = match (entry.listed, entry.changed) {
                 (true, true) => "is now",
                 (true, false) => "is",

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod apply;
+mod approvals;
 mod build;
 mod client;
 mod deploy;
@@ -12,10 +13,11 @@ mod outbox;
 pub mod output;
 mod produce;
 mod status;
+mod tokens;
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     config::{self, Config},
@@ -54,7 +56,7 @@ enum Command {
     Trace(inspect::Trace),
     /// Show a key's state, timers and waiting events
     State(inspect::State),
-    /// Show who changed what in a pipeline
+    /// Show who changed what
     Operations(inspect::Operations),
     /// Swap a pipeline's plugin on all hosts, or try one as a shadow or a canary
     Deploy(deploy::Deploy),
@@ -74,7 +76,7 @@ enum Command {
     Seek(operate::Seek),
     /// Set event types aside unhandled, to get through a backlog
     Shed(operate::Shed),
-    /// List, replay and discard dead letters
+    /// Look into dead letters, and replay, correct, resolve or discard them
     #[command(subcommand)]
     Dlq(dlq::Dlq),
     /// List, retry and discard the messages that Kafka refused
@@ -82,6 +84,16 @@ enum Command {
     Outbox(outbox::Outbox),
     /// Show and change lists
     Lists(lists::Lists),
+    /// List, make and revoke named tokens
+    Tokens(tokens::Tokens),
+    /// Show your token's name and roles
+    Whoami,
+    /// List, approve and refuse the changes that wait for a second person
+    Approvals(approvals::Approvals),
+    /// Print the host's OpenAPI document
+    Openapi,
+    /// Print a script that completes commands in your shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Cli {
@@ -108,6 +120,18 @@ impl Cli {
             Command::Dlq(dlq) => dlq.run(&client()?),
             Command::Outbox(outbox) => outbox.run(&client()?),
             Command::Lists(lists) => lists.run(&client()?),
+            Command::Tokens(tokens) => tokens.run(&client()?),
+            Command::Whoami => tokens::whoami(&client()?),
+            Command::Approvals(approvals) => approvals.run(&client()?),
+            Command::Openapi => {
+                let client = client()?;
+                client.show(client.get(&["openapi.json"]), |document: serde_json::Value| format!("{document:#}"))
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "onceward", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
         }
     }
 }

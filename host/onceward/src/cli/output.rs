@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::text::printable;
 
@@ -51,4 +52,16 @@ pub fn age(seconds: f64) -> String {
 /// How to get the rest of a listing.
 pub fn more(next: Option<impl Display>) -> String {
     next.map_or(String::new(), |next| format!("There may be more: add --after {}\n", printable(&next.to_string())))
+}
+
+/// Text that keeps its line breaks. It is indented, so that it cannot pass for our own lines.
+pub fn lines(text: &str) -> String {
+    text.split_terminator('\n').map(|line| format!("  {}\n", printable(line))).collect()
+}
+
+/// Drawn on standard error if that is a terminal, and cleared when it is dropped.
+pub fn progress(total: u64, things: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:32} {human_pos}/{human_len} {msg}, {eta} left");
+    let bar = ProgressBar::new(total).with_style(style.expect("the template is sound"));
+    bar.with_message(things).with_finish(ProgressFinish::AndClear)
 }

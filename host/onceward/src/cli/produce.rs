@@ -4,14 +4,15 @@ use std::{
     collections::BTreeMap,
     io::{self, BufRead},
     path::{Path, PathBuf},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use onceward_engine::{Outgoing, Pointer, Stream};
 use onceward_kafka::Cluster;
 use onceward_runtime::{Delivery, Publisher};
 
-use super::output::count;
+use super::output::{count, progress};
 use crate::{
     config::{self, Config},
     problem::{Problem, Result},
@@ -20,6 +21,8 @@ use crate::{
 
 const PAGE: usize = 10_000;
 const PAGE_BYTES: usize = 16 << 20;
+/// How long a broker gets to create a topic that it was first asked for.
+const TOPIC_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Produce {
@@ -54,11 +57,16 @@ impl Produce {
             io::copy(&mut std::fs::File::open(&self.file)?, &mut spool)?;
         }
         let path = if is_stream { spool.path() } else { &self.file };
-        self.messages(path)?.try_for_each(|message| message.map(drop))?;
+        let total = self.messages(path)?.try_fold(0, |total, message| message.map(|_| total + 1))?;
 
         let cluster = self.cluster()?;
         cluster.probe(Duration::from_secs(5)).map_err(Problem::broker)?;
         let (mut publisher, mut messages, mut sent) = (cluster.publisher(None), self.messages(path)?.peekable(), 0);
+        if let Some((line, first)) = messages.next().transpose()? {
+            self.check(line, self.send_first(&cluster, &first))?;
+            sent += 1;
+        }
+        let bar = progress(total, "events");
         while messages.peek().is_some() {
             let (mut page, mut bytes) = (Vec::new(), 0);
             while let Some(next) = messages.next_if(|_| page.len() < PAGE && bytes < PAGE_BYTES) {
@@ -67,19 +75,38 @@ impl Produce {
                 page.push((line, message));
             }
             let deliveries = publisher.publish(&page.iter().map(|(_, message)| message).collect::<Vec<_>>());
-            for ((line, _), delivery) in page.iter().zip(deliveries) {
-                if let Delivery::Refused(reason) | Delivery::Failed(reason) = delivery {
-                    let fix = "mend that, and send the file again: Onceward drops the events that it has already had";
-                    return Err(Problem::unavailable("not-sent", reason)
-                        .at(format!("{}:{line}", self.file.display()))
-                        .fix(fix));
-                }
-            }
+            page.iter().zip(deliveries).try_for_each(|((line, _), delivery)| self.check(*line, delivery))?;
             sent += page.len();
+            bar.set_position(sent as u64);
         }
+        bar.finish_and_clear();
         let keys = if self.key.is_some() { "" } else { ", with no Kafka keys (see --key)" };
         println!("Sent {} to {}{keys}.", count(sent, "event"), self.topic);
         Ok(())
+    }
+
+    /// Asking for a topic may be what creates it. The first event goes alone, so that trying again reorders nothing.
+    fn send_first(&self, cluster: &Cluster, message: &Outgoing) -> Delivery {
+        let (deadline, mut has_said) = (Instant::now() + TOPIC_PATIENCE, false);
+        loop {
+            // A new producer each time: an old one remembers that the topic was missing.
+            match cluster.publisher(None).publish(&[message]).remove(0) {
+                Delivery::Failed(reason) if Instant::now() < deadline => {
+                    if !std::mem::replace(&mut has_said, true) {
+                        eprintln!("Trying again for {TOPIC_PATIENCE:?}: {}", text::printable(&reason));
+                    }
+                    thread::sleep(Duration::from_millis(250));
+                }
+                delivery => return delivery,
+            }
+        }
+    }
+
+    fn check(&self, line: usize, delivery: Delivery) -> Result<()> {
+        let (Delivery::Refused(reason) | Delivery::Failed(reason)) = delivery else { return Ok(()) };
+        Err(Problem::unavailable("not-sent", reason)
+            .at(format!("{}:{line}", self.file.display()))
+            .fix("mend that, and send the file again: Onceward drops the events that it has already had"))
     }
 
     /// Each with the number of its line.

@@ -1,5 +1,6 @@
 //! `onceward.toml`: what it may say, and the defaults for what it does not.
 
+mod admin;
 mod check;
 mod document;
 mod source;
@@ -8,10 +9,10 @@ mod tests;
 
 use std::{
     collections::BTreeMap,
-    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
+pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
 use onceward_engine::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
@@ -51,33 +52,6 @@ pub struct StoreConfig {
 impl Default for StoreConfig {
     fn default() -> Self {
         Self { url: "sqlite://onceward.db".into() }
-    }
-}
-
-#[derive(Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AdminConfig {
-    pub listen: Listen,
-}
-
-impl Default for AdminConfig {
-    fn default() -> Self {
-        Self { listen: Listen(([127, 0, 0, 1], 7700).into()) }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Listen(pub SocketAddr);
-
-impl TryFrom<String> for Listen {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let address = text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse();
-        address
-            .map(Self)
-            .map_err(|_| format!("{text:?} is not an address and a port; write one like \"127.0.0.1:7700\""))
     }
 }
 
@@ -226,6 +200,7 @@ impl Config {
 
         let folder = path.parent().unwrap_or(Path::new(""));
         config.store.anchor(folder);
+        config.admin.anchor(folder);
         for (name, pipeline) in &mut config.pipelines {
             pipeline.at = document.locate(&["pipelines", name]);
             pipeline.plugin = folder.join(&pipeline.plugin);

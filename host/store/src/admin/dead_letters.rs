@@ -1,15 +1,17 @@
-//! Lists dead letters, and stores the commands that replay or discard them.
+//! Finds dead letters: by the page, one whole, or counted by code.
 
-use onceward_engine::{Action, Fault, Name, Standing, rfc3339};
+use onceward_engine::{Life, Name, Standing, Time, rfc3339};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{among, shown};
 use crate::{
-    Actor, Body, PipelineStore, Result,
+    Body, PipelineStore, Result, codec,
     db::{Cell, cells},
 };
+
+/// How many bytes of each body a listing has.
+const LISTED: usize = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
@@ -26,6 +28,39 @@ pub struct DeadLetter {
     pub failed_at: String,
     #[serde(flatten)]
     pub body: Body,
+    /// The size of the whole body.
+    pub body_bytes: i64,
+    /// Whether this is only the start of the body. A listing has the first 4096 bytes.
+    pub body_cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WholeDeadLetter {
+    #[serde(flatten)]
+    pub letter: DeadLetter,
+    /// The Kafka message's timestamp.
+    pub sent_at: String,
+    pub headers: Vec<ShownHeader>,
+    /// What is handled in place of the body, if an operator has corrected it.
+    pub correction: Option<String>,
+}
+
+/// Bytes that are not text are spelled as in keys: `\x` and hex.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ShownHeader {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+/// The dead letters that share a code and a status.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DeadLetterGroup {
+    pub code: String,
+    pub status: String,
+    pub count: i64,
+    pub first_failed_at: String,
+    pub last_failed_at: String,
+    pub example_reason: String,
 }
 
 /// The dead letters that meet every condition given.
@@ -35,34 +70,34 @@ pub struct Selection {
     pub code: Option<String>,
     pub key: Option<String>,
     pub event_id: Option<String>,
+    pub topic: Option<String>,
+    /// Those that last failed at this time or later.
+    pub since: Option<Time>,
+    /// Those that last failed before this time.
+    pub until: Option<Time>,
     /// With none, those that are open or redriving.
     pub status: Option<Standing>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Queued {
-    /// How many the command was stored for.
-    pub queued: u64,
-    /// How many were left alone, because replaying them needs `force`.
-    pub need_force: i64,
-}
-
 impl Selection {
     /// A condition on `onceward_items i`, and its parameters.
-    fn condition(&self, pipeline: i64) -> (String, Vec<Cell<'static>>) {
+    pub(super) fn condition(&self, pipeline: i64) -> (String, Vec<Cell<'static>>) {
+        const OF_TOPIC: &str = "i.source IN (SELECT id FROM onceward_sources WHERE pipeline = $1 AND topic = ?)";
         let mut text = "i.pipeline = $1 AND i.standing IS NOT NULL".to_owned();
         let mut parameters = cells![pipeline].to_vec();
-        let name = |name: &Option<String>| name.as_deref().map(|name| Name::parse(name).to_string());
-        let status = self.status.map(|status| <&str>::from(status).to_owned());
-        for (column, value) in [
-            ("code", self.code.clone()),
-            ("key", name(&self.key)),
-            ("event_id", name(&self.event_id)),
-            ("standing", status),
+        let name = |name: &Option<String>| name.as_deref().map(|name| Name::parse(name).to_string().into());
+        for (condition, value) in [
+            ("i.code = ?", self.code.clone().map(Cell::from)),
+            ("i.key = ?", name(&self.key)),
+            ("i.event_id = ?", name(&self.event_id)),
+            (OF_TOPIC, self.topic.clone().map(Cell::from)),
+            ("i.failed_at >= ?", self.since.map(Cell::from)),
+            ("i.failed_at < ?", self.until.map(Cell::from)),
+            ("i.standing = ?", self.status.map(|status| <&str>::from(status).into())),
         ] {
-            if value.is_some() {
-                parameters.push(value.into());
-                text += &format!(" AND i.{column} = ${}", parameters.len());
+            if let Some(value) = value {
+                parameters.push(value);
+                text += &format!(" AND {}", condition.replace('?', &format!("${}", parameters.len())));
             }
         }
         if self.status.is_none() {
@@ -75,66 +110,101 @@ impl Selection {
     }
 }
 
+type Blob = Option<Vec<u8>>;
+type Row = (i64, String, String, String, i64, i64, String, String, String, i64, Time, Option<i64>, Blob);
+
+/// Selects a [`Row`], with this expression for its body.
+fn select(body: &str) -> String {
+    format!(
+        "SELECT i.id, i.event_id, i.key, s.topic, s.kafka_partition, i.kafka_offset, i.standing, i.code, i.reason,
+                i.attempts, i.failed_at, CAST(length(i.body) AS BIGINT), {body}
+         FROM onceward_items i JOIN onceward_sources s ON s.id = i.source"
+    )
+}
+
+fn letter(row: Row) -> DeadLetter {
+    let (id, event_id, key, topic, partition, offset, status, code, reason, attempts, at, size, body) = row;
+    // To SQLite, a part of an empty body is null.
+    let (mut body, body_bytes) = (size.map(|_| body.unwrap_or_default()), size.unwrap_or(0));
+    let cut = body.as_mut().filter(|body| (body.len() as i64) < body_bytes);
+    let body_cut = cut.is_some();
+    if let Some(body) = cut
+        && let Err(error) = str::from_utf8(body)
+        && error.error_len().is_none()
+    {
+        // Text that was cut within a character is still text.
+        body.truncate(error.valid_up_to());
+    }
+    DeadLetter {
+        id,
+        event_id,
+        key: shown(key),
+        topic,
+        partition,
+        offset,
+        status,
+        code,
+        reason,
+        attempts,
+        failed_at: rfc3339(at),
+        body: body.into(),
+        body_bytes,
+        body_cut,
+    }
+}
+
 impl PipelineStore {
     /// A page of them, in the order of their ids.
     pub fn dead_letters(&self, selection: &Selection, after: i64, most: u32) -> Result<Vec<DeadLetter>> {
-        let (condition, mut parameters) = selection.condition(self.id);
-        parameters.extend(cells![after, most]);
+        let (condition, parameters) = selection.condition(self.id);
         let query = format!(
-            "SELECT i.id, i.event_id, i.key, s.topic, s.kafka_partition, i.kafka_offset, i.standing, i.code, i.reason,
-                    i.attempts, i.failed_at, i.body
-             FROM onceward_items i JOIN onceward_sources s ON s.id = i.source
-             WHERE {condition} AND i.id > ${} ORDER BY i.id LIMIT ${}",
-            parameters.len() - 1,
-            parameters.len()
+            "{} WHERE i.id IN (SELECT i.id FROM onceward_items i WHERE {condition} AND i.id > {after}
+                               ORDER BY i.id LIMIT {most})
+             ORDER BY i.id",
+            select(&format!("substr(i.body, 1, {LISTED})"))
         );
-        let rows: Vec<(_, _, _, _, _, _, _, _, _, _, _, Option<Vec<u8>>)> =
-            self.store.pool.read(|db| db.all(&query, &parameters))?;
-        let letters = rows.into_iter().map(
-            |(id, event_id, key, topic, partition, offset, status, code, reason, attempts, at, body)| {
-                let (key, failed_at, body) = (shown(key), rfc3339(at), body.into());
-                DeadLetter {
-                    id,
-                    event_id,
-                    key,
-                    topic,
-                    partition,
-                    offset,
-                    status,
-                    code,
-                    reason,
-                    attempts,
-                    failed_at,
-                    body,
-                }
-            },
-        );
-        Ok(letters.collect())
+        Ok(self.store.pool.read(|db| db.all(&query, &parameters))?.into_iter().map(letter).collect())
     }
 
-    /// Stores a command for each, which its partition's owner will run. One that has a command already keeps it.
-    pub fn command(&self, action: Action, selection: &Selection, actor: &Actor) -> Result<Queued> {
-        let (condition, parameters) = selection.condition(self.id);
-        let unfinished = format!("FROM onceward_items i WHERE {condition} AND i.standing IN ('open', 'redriving')");
-        let needs_force =
-            if action == Action::Replay { &format!("i.code = '{}'", Fault::ID_CONFLICT) } else { "false" };
-        let verb = <&str>::from(action);
-        self.store.pool.write(|db| {
-            let insert = format!(
-                "INSERT INTO onceward_commands (source, item, action)
-                 SELECT i.source, i.id, '{verb}' {unfinished} AND NOT ({needs_force})
-                 ORDER BY i.id ON CONFLICT DO NOTHING"
-            );
-            let queued = db.execute(&insert, &parameters)?;
-            let (need_force,) = db.one(&format!("SELECT count(*) {unfinished} AND {needs_force}"), &parameters)?;
-            let name = if action == Action::Discard { "discard" } else { "replay" };
-            self.log(
-                db,
-                actor,
-                name,
-                json!({ "selection": selection, "count": queued, "force": action == Action::Force }),
-            )?;
-            Ok(Queued { queued, need_force })
+    /// Whatever its status.
+    pub fn dead_letter(&self, id: i64) -> Result<Option<WholeDeadLetter>> {
+        const IT: &str = "WHERE i.pipeline = $1 AND i.id = $2 AND i.standing IS NOT NULL";
+        self.store.pool.read(|db| {
+            let row = db.first(&format!("{} {IT}", select("i.body")), &cells![self.id, id])?;
+            let query = format!("SELECT i.kafka_time, i.headers, i.life FROM onceward_items i {IT}");
+            let rest: Option<(Time, Blob, String)> = db.first(&query, &cells![self.id, id])?;
+            let Some((row, (sent_at, headers, life))) = row.zip(rest) else { return Ok(None) };
+            let spell = |bytes: Vec<u8>| Name::from_bytes(&bytes).to_string();
+            let headers = codec::unpack_headers(headers).into_iter();
+            Ok(Some(WholeDeadLetter {
+                letter: letter(row),
+                sent_at: rfc3339(sent_at),
+                headers: headers.map(|it| ShownHeader { name: spell(it.name), value: it.value.map(spell) }).collect(),
+                correction: serde_json::from_str::<Life>(&life)?.correction.map(String::from),
+            }))
         })
+    }
+
+    /// The largest group first.
+    pub fn dead_letter_groups(&self, selection: &Selection) -> Result<Vec<DeadLetterGroup>> {
+        let (condition, parameters) = selection.condition(self.id);
+        let query = format!(
+            "SELECT g.code, g.standing, g.letters, g.earliest, g.latest, example.reason
+             FROM (SELECT i.code, i.standing, count(*) AS letters, min(i.failed_at) AS earliest,
+                          max(i.failed_at) AS latest, max(i.id) AS example
+                   FROM onceward_items i WHERE {condition} GROUP BY i.code, i.standing) g
+             JOIN onceward_items example ON example.id = g.example
+             ORDER BY g.letters DESC, g.example"
+        );
+        let rows = self.store.pool.read(|db| db.all(&query, &parameters))?;
+        let groups = rows.into_iter().map(|(code, status, count, first, last, example_reason)| DeadLetterGroup {
+            code,
+            status,
+            count,
+            first_failed_at: rfc3339(first),
+            last_failed_at: rfc3339(last),
+            example_reason,
+        });
+        Ok(groups.collect())
     }
 }

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::shown;
 use crate::{
-    PipelineStore, Result, codec,
-    db::{Db, cells},
+    PipelineStore, Result, Store, codec,
+    db::{Cell, Db, cells},
 };
 
 /// How many steps of an event, or waiting items of a key, are shown.
@@ -74,9 +74,29 @@ pub struct Operation {
     pub id: i64,
     pub at: String,
     pub actor: String,
+    pub pipeline: Option<String>,
     pub action: String,
     pub reason: Option<String>,
     pub detail: Option<serde_json::Value>,
+}
+
+impl Store {
+    /// Of all pipelines, and those of none, such as changes to tokens and lists. The latest first.
+    pub fn operations(&self, before: i64, most: u32) -> Result<Vec<Operation>> {
+        self.read_operations("true", &cells![before, most])
+    }
+
+    fn read_operations(&self, condition: &str, parameters: &[Cell]) -> Result<Vec<Operation>> {
+        let query = format!(
+            "SELECT id, logged_at, actor, pipeline, action, reason, detail FROM onceward_log
+             WHERE {condition} AND id < $1 ORDER BY id DESC LIMIT $2"
+        );
+        let rows = self.watch.read(|db| db.all(&query, parameters))?;
+        let operations = rows.into_iter().map(|(id, at, actor, pipeline, action, reason, detail)| {
+            Ok(Operation { id, at: rfc3339(at), actor, pipeline, action, reason, detail: codec::parse(detail)? })
+        });
+        operations.collect()
+    }
 }
 
 impl PipelineStore {
@@ -149,13 +169,7 @@ impl PipelineStore {
 
     /// The latest first.
     pub fn operations(&self, before: i64, most: u32) -> Result<Vec<Operation>> {
-        let query = "SELECT id, logged_at, actor, action, reason, detail FROM onceward_log
-                     WHERE pipeline = $1 AND id < $2 ORDER BY id DESC LIMIT $3";
-        let rows = self.store.watch.read(|db| db.all(query, &cells![&*self.name, before, most]))?;
-        let operations = rows.into_iter().map(|(id, at, actor, action, reason, detail)| {
-            Ok(Operation { id, at: rfc3339(at), actor, action, reason, detail: codec::parse(detail)? })
-        });
-        operations.collect()
+        self.store.read_operations("pipeline = $3", &cells![before, most, &*self.name])
     }
 
     fn waiting(&self, db: &mut Db, key: &str, event: Option<&Name>) -> Result<Vec<WaitingItem>> {

@@ -1,5 +1,7 @@
 //! What operators read and change. Every change is logged in the transaction that makes it.
 
+mod approvals;
+mod commands;
 mod control;
 mod dead_letters;
 mod deployments;
@@ -7,9 +9,12 @@ mod history;
 mod lineup;
 mod overview;
 mod set_aside;
+mod tokens;
 
+pub use approvals::{Approval, ApprovalStatus, Proposal};
+pub use commands::{Corrector, Job, Order, Queued};
 pub use control::Switches;
-pub use dead_letters::{DeadLetter, Queued, Selection};
+pub use dead_letters::{DeadLetter, DeadLetterGroup, Selection, ShownHeader, WholeDeadLetter};
 pub use deployments::{Deployment, Upload};
 pub use history::{EventHistory, KeyReport, Operation, Step, TimerReport, WaitingItem};
 pub use lineup::{AUTO_ROLLBACK, Lineup, Mode, Part, Trial};
@@ -17,6 +22,7 @@ pub use overview::{HeldKey, Overview, StoredPartition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use set_aside::SetAside;
+pub use tokens::{Role, Token};
 
 use crate::{
     PipelineStore, Result,
