@@ -18,7 +18,7 @@ const WAYS: &[(&str, &str, &str)] = &[
     ("items", "seq", "pipeline_key_seq_key"),
     ("items", "id", "pkey"),
     ("items", "waits_for", "waiting"),
-    ("hints", "due", "due"),
+    ("hints", "clock", "due"),
     ("hints", "id", "pkey"),
     ("commands", "source", "by_source"),
     ("commands", "id", "pkey"),
@@ -152,7 +152,7 @@ fn sqlite_uses_its_indexes() {
                     }
                     Some(("SEARCH", how)) => {
                         let conditions = how.split_once('(').map_or("", |(_, conditions)| conditions);
-                        let columns = WAYS.iter().map(|(_, column, _)| *column).chain(["rowid", "clock"]);
+                        let columns = WAYS.iter().map(|(_, column, _)| *column).chain(["rowid"]);
                         !how.contains("AUTOMATIC") && columns.into_iter().any(|column| mentions(conditions, column))
                     }
                     _ => !step.contains("TEMP B-TREE") || statement.contains("onceward_commands"),
