@@ -274,4 +274,8 @@ fn a_step_that_raises_the_state_version_needs_a_yes_and_has_no_way_back() {
     assert_eq!(column(&pipeline.select("states", "true"), "state_version"), [2, 2, 2]);
     assert!(host.get(&pipeline.route("rollout")).ok()["candidate"].is_null(), "it is not watched");
     assert_says(host.cli(&["rollback", &pipeline.name]).failed(), &["error[one-way]"]);
+
+    host.deploy(&pipeline.name, &probe()).ok();
+    let undone = host.cli(&["rollback", &pipeline.name, "--json"]).json();
+    assert_eq!(undone["state_version"], 2, "a slip to an older plugin can be taken back");
 }

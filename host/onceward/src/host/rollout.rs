@@ -45,7 +45,11 @@ impl Pipeline {
         let (examined, lineup) = self.admit(wasm, part)?;
         let live = lineup.live.map(|id| self.load(id, None)).transpose()?.and_then(Result::ok);
         let contender = lineup.contender().map(|id| self.deployment(id)).transpose()?;
-        Preview::new(live.as_ref(), contender, examined.upload(), part)
+        let mut preview = Preview::new(live.as_ref(), contender, examined.upload(), part)?;
+        if part != self.live() && lineup.trial.is_some_and(|trial| trial.mode == Mode::Watch) {
+            preview.changes.push("The live version is no longer watched.".into());
+        }
+        Ok(preview)
     }
 
     pub fn deploy(&self, wasm: &[u8], part: Part, actor: &Actor) -> Result<Deployment> {
@@ -83,7 +87,7 @@ impl Pipeline {
             return Err(nowhere(format!("{} has never been live", to.version)));
         } else if to.id == live.id && lineup.contender().is_none() {
             return Err(refused("already-live", format!("{} is live already", to.version)));
-        } else if to.state_version != live.state_version {
+        } else if to.state_version < live.state_version {
             let (ours, theirs) = (live.state_version, to.state_version);
             let detail = format!("{} has state version {ours} and {} has {theirs}", live.version, to.version);
             return Err(refused("one-way", detail).fix(format!("deploy a mended plugin with state version {ours}")));
