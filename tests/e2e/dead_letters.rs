@@ -23,7 +23,7 @@ fn each_bad_input_is_one_dead_letter_and_the_rest_go_on() {
             (count("k".repeat(2_000), 0).record(), "key-too-long", "1024"),
             (count("k", 0).id("e".repeat(2_000)).record(), "id-too-long", "1024"),
             (count("k", 0).schema_version(9).record(), "unknown-version", "not 9"),
-            (count("k", 2).id(&first.id).record(), "id-conflict", "another payload"),
+            (count("k", 2).id(&first.id).record(), "id-conflict", "another key or payload"),
             (event("Count", json!({"n": "five"})), "invalid-payload", "five"),
             (event("Reject", json!({"code": "illegal", "reason": "a\0b"})), "illegal", "a\u{fffd}b"),
             (event("Grow", json!({"bytes": 2_000})), "state-too-large", "limits.state"),
