@@ -174,6 +174,6 @@ fn a_fatal_client_error_restarts_the_pipeline_and_shows() {
     assert!(status["why"]["reason"].as_str().unwrap().contains("fenced"), "{status}");
     timed("until every partition moves", || rig.wait_moving());
     assert_eq!(wait_state(&host, "running")["restarts"], 1);
-    assert!(host.get("/metrics").body.contains("onceward_restarts{pipeline=\"chaos\"} 1"));
+    assert!(host.get("/metrics").body.contains("onceward_restarts_total{pipeline=\"chaos\"} 1"));
     load.finish();
 }

@@ -1,12 +1,14 @@
 //! The real binary, with real components, against real servers. Each test is a scenario on one host or two.
 
 mod access;
+mod alerts;
 mod api;
 mod applying;
 mod approvals;
 mod cli;
 mod dead_letters;
 mod deploys;
+mod doctor;
 mod exactness;
 mod facts;
 mod pace;

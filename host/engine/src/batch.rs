@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use strum::{EnumIter, IntoStaticStr};
+use strum::{EnumCount, EnumIter, IntoStaticStr};
 
-use crate::{Call, Clock, Digest, Fault, Item, Key, Name, Outgoing, RowWrite, Source, SourceId, Time};
+use crate::{Call, Clock, Digest, Fault, Item, Key, Name, Outgoing, RowWrite, Source, SourceId, Time, Traced};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -27,6 +27,8 @@ pub struct Batch {
     pub calls: Vec<Call>,
     /// Not stored: how many events were dated well after they arrived.
     pub future_dated: u64,
+    /// Not stored: spans are made of these after the commit.
+    pub traced: Vec<Traced>,
 }
 
 /// The commit fails as fenced unless the partition's token is still `fence`.
@@ -74,7 +76,7 @@ pub struct Attempt {
     pub fault: Option<Box<Fault>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr, EnumIter, EnumCount)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
     Applied,

@@ -24,6 +24,7 @@ mod rate;
 mod request;
 mod scope;
 mod seen;
+mod trace;
 mod trial;
 mod units;
 
@@ -45,5 +46,6 @@ pub use rate::{Load, RatePolicy, Throttle};
 pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};
 pub use scope::{Halt, Scope};
 pub use seen::{Digest, Index};
+pub use trace::{TraceParent, Traced};
 pub use trial::{Aspect, Blame, Case, Differences, Example, Guarded, Report, Shadowed};
 pub use units::{Clock, Clocks, Size, Span, Time, rfc3339};

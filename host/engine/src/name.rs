@@ -61,6 +61,10 @@ impl Name {
         Self::stored(&format!("\\-{source}"))
     }
 
+    pub fn is_keyless(&self) -> bool {
+        self.starts_with("\\-")
+    }
+
     /// The id under which an event is recorded when another payload has its own id, so that it too is
     /// deduplicated.
     pub(crate) fn rival(&self, digest: Digest) -> Self {

@@ -20,6 +20,8 @@ pub struct Policy {
     pub limits: Limits,
     pub grants: Grants,
     pub dlq: DlqForm,
+    /// Whether anyone wants [`Batch::traced`](crate::Batch::traced).
+    pub is_traced: bool,
 }
 
 /// Written as a length of time, or as a JSON pointer to a time in the message.

@@ -13,7 +13,8 @@ use std::{
 };
 
 use onceward_engine::{Decoder, Input, Partition, Source, Time};
-use onceward_runtime::{Feed, Log, Mailbox, Note};
+use onceward_runtime::{Feed, Histogram, Log, Mailbox, Note};
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer as _;
 
 use crate::{
@@ -107,6 +108,11 @@ impl KafkaFeed {
         };
         feed.threads.spawn("kafka-member", member, Member::run, fatal)?;
         Ok(feed)
+    }
+
+    /// How long each chunk of messages took to poll and decode, from when its first was there.
+    pub fn poll_micros(&self) -> Arc<Mutex<Histogram>> {
+        self.queue.poll_micros.clone()
     }
 
     fn order(&self, order: Order) {

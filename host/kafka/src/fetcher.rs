@@ -80,8 +80,10 @@ impl Fetcher {
     fn fill(&mut self) -> Result<Option<Note>, String> {
         let client = self.client.clone();
         let mut timeout = self.retry_at.map_or(IDLE, |at| at.duration_since(Instant::now()));
+        let mut began = None;
         // A poll that finds nothing uses up a wake-up, so it is always followed by a look at the orders.
         while let Some(event) = client.next(mem::take(&mut timeout)) {
+            began.get_or_insert_with(Instant::now);
             match event {
                 Event::Fetched(fetched) => self.fetched(&fetched),
                 Event::Error(error) => {
@@ -94,6 +96,9 @@ impl Fetcher {
             if self.chunk.is_full() {
                 break;
             }
+        }
+        if let Some(began) = began.filter(|_| !self.chunk.is_empty()) {
+            self.queue.poll_micros.lock().observe(began.elapsed().as_micros() as u64);
         }
         Ok(None)
     }

@@ -6,6 +6,7 @@ mod clerk;
 mod client;
 mod cluster;
 mod embedded;
+mod examine;
 mod feed;
 mod fetcher;
 mod inspector;
@@ -21,6 +22,7 @@ mod trouble;
 
 pub use cluster::Cluster;
 pub use embedded::EmbeddedBroker;
+pub use examine::{Examined, Examiner, Obstacle};
 pub use feed::{KafkaFeed, Subscription};
 pub use inspector::Inspector;
 pub use properties::BadProperty;

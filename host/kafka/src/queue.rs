@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, mem, sync::Arc};
 
 use onceward_engine::{Input, Source};
-use onceward_runtime::{Mailbox, Note};
+use onceward_runtime::{Histogram, Mailbox, Note};
 use parking_lot::{Condvar, Mutex};
 
 /// In bytes, by [`Message::weight`](onceward_engine::Message::weight). One more chunk may land on top.
@@ -41,6 +41,7 @@ pub struct Queue {
     state: Mutex<State>,
     has_room: Condvar,
     mailbox: Mailbox,
+    pub poll_micros: Arc<Mutex<Histogram>>,
 }
 
 #[derive(Default)]
@@ -52,7 +53,7 @@ struct State {
 
 impl Queue {
     pub fn new(mailbox: Mailbox) -> Self {
-        Self { state: Mutex::default(), has_room: Condvar::new(), mailbox }
+        Self { state: Mutex::default(), has_room: Condvar::new(), mailbox, poll_micros: Arc::default() }
     }
 
     pub fn take(&self, most: usize, inputs: &mut VecDeque<Input>) {

@@ -4,7 +4,9 @@ mod api;
 mod cli;
 mod config;
 mod demo;
+mod doctor;
 mod host;
+mod logs;
 mod problem;
 mod serve;
 mod shipped;
@@ -24,7 +26,7 @@ fn main() -> ExitCode {
         // The reader has seen enough, as with `| head`.
         Err(problem) if problem.code == problem::BROKEN_PIPE => ExitCode::SUCCESS,
         Err(problem) => {
-            eprintln!("{problem}");
+            logs::last_words(&problem);
             if problem.code == problem::AWAITING_APPROVAL { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }

@@ -1,7 +1,6 @@
 //! The service as a process: a host, its admin API, its logs and its signals.
 
 use std::{
-    io::IsTerminal,
     net::{SocketAddr, TcpListener},
     sync::{Arc, mpsc},
     thread,
@@ -13,7 +12,6 @@ use tokio::{
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
 };
-use tracing_subscriber::EnvFilter;
 
 use crate::{
     api,
@@ -32,20 +30,7 @@ pub struct Service {
     signals: [Signal; 2],
 }
 
-/// `ONCEWARD_LOG` overrides the filter.
-pub fn start_logging(default_filter: &str) {
-    let filter = EnvFilter::try_from_env("ONCEWARD_LOG").unwrap_or_else(|_| default_filter.into());
-    let is_terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(is_terminal)
-        .with_target(false)
-        .init();
-}
-
 pub fn run(config: &Config) -> Result<()> {
-    start_logging("info,wasmtime=warn,cranelift=warn");
     let mut service = Service::start(config, api::token::for_host)?;
     let scheme = if config.admin.tls.is_some() { "https" } else { "http" };
     tracing::info!("the admin API is at {scheme}://{}", service.address);

@@ -3,6 +3,7 @@
 //! A service call returns at once, and its reply comes by the lane's mailbox. Everything else blocks, with a deadline:
 //! call it from a thread of your own, never from an async task.
 
+mod endpoint;
 mod facts;
 mod lists;
 mod lookup;
@@ -11,6 +12,7 @@ mod redis;
 mod services;
 mod tally;
 
+pub use endpoint::{Endpoint, EndpointConfig};
 pub use facts::{FactCounts, Facts, Tier};
 pub use lists::Lists;
 pub use lookup::LookupConfig;

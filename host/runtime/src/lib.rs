@@ -12,6 +12,7 @@ mod ports;
 mod relay;
 mod standby;
 mod status;
+mod tally;
 
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +27,7 @@ pub use ports::{
 pub use relay::Relay;
 pub use standby::{Standby, StandbyPolicy};
 pub use status::{Hindrance, Observer, Status};
+pub use tally::{Histogram, Tally};
 
 /// The wall clock.
 pub fn now() -> Time {

@@ -13,6 +13,8 @@ pub trait Observer: Send {
     fn committed(&mut self, batch: &Batch, took: Time);
     fn failed(&mut self, failure: &Failure);
     fn status(&mut self, status: Status);
+    /// The partitions that the group changed at this time are being read.
+    fn rebalanced(&mut self, _began_at: Time) {}
 }
 
 #[derive(Clone, Debug, Default)]

@@ -170,6 +170,23 @@ CREATE TABLE onceward_outbox (
 CREATE INDEX onceward_outbox_unsent ON onceward_outbox (pipeline, stream, id) WHERE refused IS NULL;
 CREATE INDEX onceward_outbox_refused ON onceward_outbox (pipeline, id) WHERE refused IS NOT NULL;
 
+-- `seen_at` is when a host last saw the condition. `announced` is 1 once the webhook knows that it fired, and no host
+-- sends the row's next news before `send_at`.
+CREATE TABLE onceward_alerts (
+    id          {id},
+    pipeline    BIGINT NOT NULL,
+    name        TEXT   NOT NULL,
+    subject     TEXT   NOT NULL,
+    summary     TEXT   NOT NULL,
+    fired_at    BIGINT NOT NULL,
+    seen_at     BIGINT NOT NULL,
+    resolved_at BIGINT,
+    announced   BIGINT NOT NULL DEFAULT 0,
+    failures    BIGINT NOT NULL DEFAULT 0,
+    send_at     BIGINT NOT NULL DEFAULT 0
+) {updated};
+CREATE UNIQUE INDEX onceward_alerts_firing ON onceward_alerts (pipeline, name, subject) WHERE resolved_at IS NULL;
+
 CREATE TABLE onceward_leases (
     pipeline   BIGINT NOT NULL,
     stream     TEXT   NOT NULL,

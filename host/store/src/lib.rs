@@ -7,6 +7,7 @@ mod codec;
 mod commit;
 mod db;
 mod error;
+mod examine;
 mod lane;
 mod lists;
 mod lookup;
@@ -18,6 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use admin::*;
 pub use error::Error;
+pub use examine::{Examination, Schema, Server};
 pub use lane::LaneStore;
 pub use lists::{ListHead, Revision, StoredLists};
 pub use lookup::Query;

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// A released migration is never edited. Add another.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_schema.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_schema.sql")];
 
 /// Each word in braces, for PostgreSQL and for SQLite.
 const WORDS: &[(&str, [&str; 2])] = &[

@@ -26,13 +26,18 @@ impl Engine {
         self.open.bytes += event.message.weight();
 
         let Some(record) = self.identify(&event, reader)? else {
-            self.audit(&Item::new(event, None, self.clocks.wall), Outcome::Duplicate, 0);
+            let item = Item::new(event, None, self.clocks.wall);
+            self.audit(&item, Outcome::Duplicate, 0);
+            self.trace(&item, Outcome::Duplicate, 0);
             return Ok(());
         };
         let mut item = Item::new(event, Some(record), self.clocks.wall);
         match self.screen(&item)? {
             // What finishes on sight has no bearing on its key.
-            Some(Verdict::Finished(outcome)) => self.record(&mut item, outcome, 0),
+            Some(Verdict::Finished(outcome)) => {
+                self.record(&mut item, outcome, 0);
+                self.trace(&item, outcome, 0);
+            }
             verdict => {
                 // A probe is not used up by events that the handler will not see.
                 if matches!(verdict, None | Some(Verdict::Delayed(_))) {

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use super::Engine;
 use crate::{
-    Attempt, BreakerState, Item, ItemWrite, Name, Outcome, Outgoing, Record, Source,
+    Attempt, BreakerState, Item, ItemWrite, Name, Outcome, Outgoing, Record, Source, TraceParent, Traced,
     cache::Entry,
     decide::{CROWD, Moment, Verdict, decide},
 };
@@ -69,6 +69,7 @@ impl Engine {
             if item.life.audited {
                 self.audit(&item, outcome, micros);
             }
+            self.trace(&item, outcome, micros);
             let status = match outcome {
                 Outcome::Retry | Outcome::NotYet if was_dead => Outcome::Dead,
                 Outcome::Retry | Outcome::NotYet => Outcome::Parked,
@@ -115,11 +116,26 @@ impl Engine {
     }
 
     pub(super) fn audit(&mut self, item: &Item, outcome: Outcome, micros: u32) {
+        let attempt = self.attempt_with_fault(item, outcome, micros);
+        self.open.batch.attempts.push(attempt);
+    }
+
+    pub(super) fn trace(&mut self, item: &Item, outcome: Outcome, micros: u32) {
+        let message = &item.event.message;
+        if self.policy.is_traced
+            && let Some(parent) = message.header("traceparent").and_then(TraceParent::sampled)
+        {
+            let attempt = self.attempt_with_fault(item, outcome, micros);
+            self.open.batch.traced.push(Traced { parent, source: message.source.clone(), attempt });
+        }
+    }
+
+    fn attempt_with_fault(&mut self, item: &Item, outcome: Outcome, micros: u32) -> Attempt {
         let mut attempt = self.attempt(item, &item.event.id, outcome, micros);
         if matches!(outcome, Outcome::Retry | Outcome::NotYet | Outcome::Dead | Outcome::Shed) {
             attempt.fault = item.life.fault.clone().map(Box::new);
         }
-        self.open.batch.attempts.push(attempt);
+        attempt
     }
 
     fn attempt(&mut self, item: &Item, id: &Name, outcome: Outcome, micros: u32) -> Attempt {

@@ -68,7 +68,7 @@ pub fn router(host: Arc<Host>, config: &AdminConfig, token: &str) -> Router {
 }
 
 async fn metrics(State(host): State<Arc<Host>>) -> Result<impl IntoResponse> {
-    let Json(page) = blocking(move || Ok(host.shared.metrics.render(&host.statuses()))).await?;
+    let Json(page) = blocking(move || Ok(host.metrics())).await?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
 }
 

@@ -45,6 +45,11 @@ pub struct Client {
 }
 
 impl Options {
+    /// As [`Client::print`], for a command that needs no host.
+    pub fn print<T: Serialize>(&self, answer: T, words: impl FnOnce(T) -> String) -> Result<()> {
+        print(self.json, answer, words)
+    }
+
     pub fn connect(&self) -> Result<Client> {
         let url = if self.url.contains("://") { &self.url } else { &format!("http://{}", self.url) };
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -153,11 +158,15 @@ impl Client {
     }
 
     pub fn print<T: Serialize>(&self, answer: T, words: impl FnOnce(T) -> String) -> Result<()> {
-        let text = if self.json {
-            text::printable_json(&serde_json::to_string_pretty(&answer).map_err(io::Error::from)?)
-        } else {
-            words(answer)
-        };
-        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+        print(self.json, answer, words)
     }
+}
+
+fn print<T: Serialize>(as_json: bool, answer: T, words: impl FnOnce(T) -> String) -> Result<()> {
+    let text = if as_json {
+        text::printable_json(&serde_json::to_string_pretty(&answer).map_err(io::Error::from)?)
+    } else {
+        words(answer)
+    };
+    Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
 }

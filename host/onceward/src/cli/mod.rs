@@ -11,6 +11,7 @@ mod lists;
 mod operate;
 mod outbox;
 pub mod output;
+mod plan;
 mod produce;
 mod status;
 mod tokens;
@@ -22,6 +23,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::{
     config::{self, Config},
     demo::Demo,
+    doctor::Doctor,
+    logs,
     problem::Result,
     serve,
 };
@@ -43,7 +46,13 @@ enum Command {
     Run {
         #[arg(long, short, default_value = config::DEFAULT_FILE)]
         config: PathBuf,
+        #[arg(long, env = "ONCEWARD_LOG_FORMAT", default_value = "text", ignore_case = true)]
+        log_format: logs::Format,
     },
+    /// Check a config against its brokers and its store, and say how to fix what is wrong
+    Doctor(Doctor),
+    /// Work out the partitions and hosts for a rate of events
+    Plan(plan::Planner),
     /// See it all work: an embedded broker, the shipped plugins, generated traffic, and a check of the result
     Demo(Demo),
     /// Build a plugin's source into a checked component
@@ -100,7 +109,12 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         let client = || self.client.connect();
         match self.command {
-            Command::Run { config } => serve::run(&Config::load(&config)?),
+            Command::Run { config, log_format } => {
+                logs::start(log_format, logs::SERVICE_FILTER);
+                serve::run(&Config::load(&config)?)
+            }
+            Command::Doctor(doctor) => doctor.run(|report| self.client.print(report, |report| report.words())),
+            Command::Plan(planner) => self.client.print(planner.plan(), |plan| plan.words()),
             Command::Demo(demo) => demo.run(),
             Command::Build(build) => build.run(),
             Command::Produce(produce) => produce.run(),

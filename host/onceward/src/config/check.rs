@@ -23,6 +23,15 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
         return refuse(&["store", "url"], "this is not the URL of a store", STORE_FIX);
     }
 
+    if let Some(alerts) = &config.alerts {
+        if alerts.check_every.0 < 100 {
+            return refuse(&["alerts", "check_every"], "check_every is out of range", "make it 100ms or more");
+        } else if alerts.resolve_after.0 < 3 * alerts.check_every.0 {
+            let detail = "one late check would resolve an alert that still holds";
+            return refuse(&["alerts", "resolve_after"], detail, "make resolve_after at least 3 times check_every");
+        }
+    }
+
     let mut groups = BTreeMap::new();
     for (name, pipeline) in &config.pipelines {
         if let Some((below, detail, fix)) = flaw(config, name, pipeline) {

@@ -1,6 +1,7 @@
 //! `onceward.toml`: what it may say, and the defaults for what it does not.
 
 mod admin;
+mod alerts;
 mod check;
 mod document;
 mod source;
@@ -13,10 +14,11 @@ use std::{
 };
 
 pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
+pub use alerts::{Alert, AlertsConfig, Thresholds};
 use onceward_engine::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
-use onceward_outside::{LookupConfig, ServiceConfig};
+use onceward_outside::{EndpointConfig, LookupConfig, ServiceConfig};
 use onceward_runtime::StandbyPolicy;
 use serde::Deserialize;
 pub use source::{Source, digest};
@@ -35,6 +37,9 @@ pub struct Config {
     #[serde(default)]
     pub admin: AdminConfig,
     pub redis: Option<RedisConfig>,
+    pub alerts: Option<AlertsConfig>,
+    /// The collector that spans go to.
+    pub traces: Option<EndpointConfig>,
     #[serde(default)]
     pub kafka: BTreeMap<String, Properties>,
     #[serde(default)]
@@ -132,6 +137,8 @@ pub struct PipelineConfig {
     pub dlq: DlqForm,
     pub rate: Option<RatePolicy>,
     pub standby: Option<StandbyPolicy>,
+    #[serde(default)]
+    pub alerts: Thresholds,
 
     /// Where it stands in the file, such as `onceward.toml:12`.
     #[serde(skip)]
@@ -255,6 +262,7 @@ impl PipelineConfig {
                 .flat_map(|(kind, names)| names.into_iter().map(move |name| (kind, name)))
                 .collect(),
             dlq: self.dlq,
+            is_traced: false,
         }
     }
 }

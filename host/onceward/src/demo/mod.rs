@@ -22,8 +22,9 @@ use crate::{
     api::token,
     config::{self, Config},
     host::Host,
+    logs,
     problem::{Problem, Result},
-    serve::{self, Service},
+    serve::Service,
     shipped,
 };
 
@@ -50,7 +51,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
-        serve::start_logging("error");
+        logs::start(logs::Format::Text, "error");
         let folder = tempfile::Builder::new().prefix("onceward-demo").tempdir()?;
         println!("1. Getting the three shipped plugins as WebAssembly components");
         for name in shipped::PLUGINS {

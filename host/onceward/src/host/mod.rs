@@ -1,5 +1,6 @@
 //! A running host: its stores and its pipelines, wired together from the config.
 
+mod alerts;
 mod apply;
 mod changes;
 mod metrics;
@@ -9,6 +10,7 @@ mod preview;
 mod relays;
 mod rollout;
 mod seek;
+mod spans;
 mod status;
 mod supervisor;
 mod trial;
@@ -22,8 +24,7 @@ use std::{
 
 use apply::Applied;
 pub use changes::Changes;
-pub use metrics::Metrics;
-use onceward_outside::{Lists, Redis};
+use onceward_outside::{Endpoint, Lists, Redis};
 use onceward_sandbox::Sandbox;
 use onceward_store::{Actor, Store};
 use parking_lot::{Mutex, RwLock};
@@ -60,7 +61,8 @@ pub struct Shared {
     pub store: Store,
     pub lists: Lists,
     pub redis: Option<Redis>,
-    pub metrics: Arc<Metrics>,
+    /// Where spans go.
+    pub collector: Option<Arc<Endpoint>>,
     pub runtime: tokio::runtime::Handle,
 }
 
@@ -78,6 +80,10 @@ impl Host {
         let main = Store::open(&config.store.url)?;
         let redis = config.redis.as_ref().map(|redis| Redis::new(&redis.url)).transpose();
         let redis = redis.map_err(|reason| Problem::invalid("bad-config", reason).at("[redis]"))?;
+        let endpoint = |config, at| {
+            Endpoint::new(config, runtime.clone()).map_err(|reason| Problem::invalid("bad-config", reason).at(at))
+        };
+        let webhook = config.alerts.as_ref().map(|alerts| endpoint(&alerts.webhook, "[alerts]")).transpose()?;
         let shared = Shared {
             name: name.into(),
             instance_id: config.instance_id.clone(),
@@ -85,7 +91,7 @@ impl Host {
             store: main.clone(),
             lists: Lists::new(main.clone(), redis.clone()),
             redis,
-            metrics: Arc::default(),
+            collector: config.traces.as_ref().map(|traces| endpoint(traces, "[traces]")).transpose()?.map(Arc::new),
             runtime,
         };
 
@@ -103,6 +109,9 @@ impl Host {
         let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied });
         host.pipelines().iter().try_for_each(Pipeline::start)?;
         stores.into_values().try_for_each(|store| host.attend(store))?;
+        if let Some((alerts, webhook)) = config.alerts.as_ref().zip(webhook) {
+            alerts::start(&host, alerts, webhook)?;
+        }
         Ok(host)
     }
 

@@ -15,8 +15,10 @@ use parking_lot::Mutex;
 
 use super::{
     Shared,
+    metrics::Meters,
     plugin::Loaded,
     relays::Relays,
+    spans::Spans,
     supervisor::{self, Signal},
     trial::Findings,
 };
@@ -39,6 +41,8 @@ pub struct Pipeline {
     pub(super) facts: Arc<Facts>,
     pub(super) shared: Shared,
     pub(super) relays: Relays,
+    pub(super) meters: Meters,
+    pub(super) spans: Option<Arc<Spans>>,
     pub(super) link: Mutex<Link>,
     pub(super) report: Mutex<Report>,
     pub(super) findings: Arc<Mutex<Findings>>,
@@ -90,12 +94,14 @@ impl Pipeline {
             name: name.into(),
             config: config.clone(),
             store,
-            policy: config.policy(name).into(),
+            policy: Policy { is_traced: shared.collector.is_some(), ..config.policy(name) }.into(),
             cluster: Cluster::new(kafka.0.clone()).map_err(|bad| bad_config(bad.reason))?,
             inspector: Mutex::default(),
             facts: facts.into(),
             shared: shared.clone(),
             relays: Relays::default(),
+            meters: Meters::default(),
+            spans: shared.collector.clone().map(|to| Spans::new(to, shared.name.clone(), name, config.group(name))),
             link: Mutex::default(),
             report: Mutex::new(Report {
                 idle: Some(Hindrance::new("starting", "the pipeline is starting")),
@@ -110,6 +116,7 @@ impl Pipeline {
     pub(super) fn start(self: &Arc<Self>) -> Result<()> {
         self.store.set_topics(&self.config.topics)?;
         self.relays.start(self)?;
+        self.spans.iter().try_for_each(Spans::start)?;
         *self.supervisor.lock() = Some(supervisor::spawn(self.clone())?);
         Ok(())
     }

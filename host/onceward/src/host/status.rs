@@ -72,6 +72,13 @@ pub struct PartitionStatus {
     pub stopped: Option<Stop>,
 }
 
+impl PipelineStatus {
+    /// Whether the store answered. If not, the counts that come from it are zeros that mean nothing.
+    pub fn is_whole(&self) -> bool {
+        !["store-unreachable", "store-unfit"].contains(&&*self.state)
+    }
+}
+
 pub struct Stored(Overview, Vec<Operation>);
 
 impl Pipeline {

@@ -13,7 +13,7 @@ use onceward_kafka::Subscription;
 use onceward_outside::Services;
 use onceward_runtime::{Backoff, Hindrance, Lane, Note, Observer, Ports, Settings, Standby, Status, now};
 
-use super::{Pipeline, metrics::Meters};
+use super::Pipeline;
 use crate::config::Start;
 
 /// A lane that has run for this long was not caught in a loop of failures.
@@ -70,6 +70,7 @@ impl Supervisor {
         }
         _ = self.pipeline.hand_in_findings();
         self.pipeline.relays.stop();
+        self.pipeline.spans.iter().for_each(|spans| spans.stop());
     }
 
     fn is_needed(&mut self) -> bool {
@@ -141,13 +142,19 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
         topics: config.topics.clone(),
         instance_id: shared.instance_id.clone(),
     };
+    let services = Services::new(&config.services, mailbox.clone(), shared.runtime.clone())?;
+    *pipeline.meters.services.lock() = Some(services.watch());
+    let join = |mailbox| {
+        let feed = pipeline.cluster.join(subscription, decoder.clone(), mailbox);
+        feed.inspect(|feed| *pipeline.meters.poll_micros.lock() = feed.poll_micros())
+    };
     let ports = Ports {
         handler: pipeline.handler(&plugin, trial.as_ref()).map_err(|problem| problem.detail)?,
         store: Box::new(store.lane(decoder.clone(), &shared.name, mailbox.clone()).map_err(|error| error.to_string())?),
-        calls: Box::new(Services::new(&config.services, mailbox.clone(), shared.runtime.clone())?),
+        calls: Box::new(services),
         shelf: Some(pipeline.facts.clone()),
-        observer: Box::new(Watcher { pipeline: pipeline.clone(), meters: shared.metrics.meters(name), rebalances: 0 }),
-        feed: Box::new(pipeline.cluster.join(subscription, decoder, mailbox)?),
+        observer: Box::new(Watcher { pipeline: pipeline.clone(), rebalances: 0 }),
+        feed: Box::new(join(mailbox)?),
     };
     let start_at = match config.start {
         Start::Earliest => None,
@@ -169,25 +176,30 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
 /// Passes on what a lane says: to the metrics, the relays and the status.
 struct Watcher {
     pipeline: Arc<Pipeline>,
-    meters: Meters,
     rebalances: u64,
 }
 
 impl Observer for Watcher {
     fn committed(&mut self, batch: &Batch, took: Time) {
         self.pipeline.relays.wake_for(&batch.outbox);
-        self.meters.committed(batch, took);
+        let now = now();
+        self.pipeline.meters.tally.lock().add(batch, took, now);
+        self.pipeline.spans.iter().for_each(|spans| spans.committed(&batch.traced, now));
     }
 
     fn failed(&mut self, failure: &Failure) {
-        self.meters.failed(failure);
+        self.pipeline.meters.failed(failure);
+    }
+
+    fn rebalanced(&mut self, began_at: Time) {
+        self.pipeline.meters.rebalanced(now() - began_at);
     }
 
     fn status(&mut self, status: Status) {
         // A lane counts its own rebalances, and the pipeline those of all its lanes.
-        self.meters.rebalances.inc_by(status.rebalances - std::mem::replace(&mut self.rebalances, status.rebalances));
+        let more = status.rebalances - std::mem::replace(&mut self.rebalances, status.rebalances);
         let mut report = self.pipeline.report.lock();
-        report.lane = Status { rebalances: self.meters.rebalances.get(), ..status };
+        report.lane = Status { rebalances: report.lane.rebalances + more, ..status };
         report.idle = None;
     }
 }

@@ -60,7 +60,7 @@ impl Default for ServiceBreaker {
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct ServiceUrl(pub Url);
+pub(crate) struct ServiceUrl(pub Url);
 
 impl TryFrom<String> for ServiceUrl {
     type Error = String;
@@ -72,7 +72,7 @@ impl TryFrom<String> for ServiceUrl {
             Ok(url) if url.fragment().is_some() => "it has a #, which must be written %23".into(),
             Ok(url) => return Ok(Self(url)),
         };
-        Err(format!("the service's url is not valid: {flaw}; write one like \"https://credit.internal/score\""))
+        Err(format!("the url is not valid: {flaw}; write one like \"https://name.internal/path\""))
     }
 }
 
@@ -82,7 +82,7 @@ impl fmt::Debug for ServiceUrl {
     }
 }
 
-fn timeout() -> Span {
+pub(crate) fn timeout() -> Span {
     Span::seconds(5)
 }
 
@@ -98,7 +98,7 @@ fn max_reply() -> Size {
     Size::mib(1)
 }
 
-fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+pub(crate) fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
     Some(Span::deserialize(deserializer)?)
         .filter(|span| span.0 > 0)
         .ok_or_else(|| Error::custom("it must be at least 1ms"))
@@ -109,7 +109,7 @@ fn percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
     percent.ok_or_else(|| Error::custom("it must be from 1 to 100"))
 }
 
-fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderMap, D::Error> {
+pub(crate) fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderMap, D::Error> {
     let header = |(name, value): (String, String)| {
         let name = HeaderName::try_from(name).map_err(|_| "a header's name may hold no spaces or colons".to_owned())?;
         if is_the_hosts(name.as_str()) {

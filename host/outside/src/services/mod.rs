@@ -1,9 +1,9 @@
 //! A pipeline's HTTP services.
 
 mod breaker;
-mod config;
+pub(crate) mod config;
 mod request;
-mod service;
+pub(crate) mod service;
 
 use std::{
     collections::BTreeMap,

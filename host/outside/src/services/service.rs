@@ -3,6 +3,7 @@
 use std::{
     error::Error,
     fs, iter,
+    path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -58,25 +59,10 @@ pub(super) struct Service {
 
 impl Service {
     pub fn new(name: &str, config: &ServiceConfig) -> Result<Self, String> {
-        let mut client = Client::builder()
-            .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            // HTTP_PROXY is ignored. Services are mostly internal, and a variable that was set for other programs
-            // would hand their secret headers to a machine that the config does not name.
-            .no_proxy()
-            .pool_max_idle_per_host(config.pool.get().into())
-            // Common servers close an idle connection after 5 s, and a call that meets the closing would fail.
-            .pool_idle_timeout(Duration::from_secs(4));
-        if let Some(path) = &config.ca_file {
-            let pem = fs::read(path).map_err(|error| format!("cannot read its ca_file {}: {error}", path.display()))?;
-            let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
-            let unfit = || format!("its ca_file {} holds no certificate in PEM", path.display());
-            client = client.tls_certs_only(authorities.ok_or_else(unfit)?);
-        }
         Ok(Self {
             name: name.into(),
             config: config.clone(),
-            client: client.build().map_err(explain)?,
+            client: client(config.pool.get().into(), config.ca_file.as_deref())?,
             pool: Semaphore::new(config.pool.get().into()),
             breaker: Mutex::new(Breaker::new(config.breaker.clone())),
             tally: Tally::default(),
@@ -158,8 +144,27 @@ impl Service {
     }
 }
 
+pub(crate) fn client(most_idle: usize, ca_file: Option<&Path>) -> Result<Client, String> {
+    let mut client = Client::builder()
+        .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        // HTTP_PROXY is ignored. Services are mostly internal, and a variable that was set for other programs
+        // would hand their secret headers to a machine that the config does not name.
+        .no_proxy()
+        .pool_max_idle_per_host(most_idle)
+        // Common servers close an idle connection after 5 s, and a call that meets the closing would fail.
+        .pool_idle_timeout(Duration::from_secs(4));
+    if let Some(path) = ca_file {
+        let pem = fs::read(path).map_err(|error| format!("cannot read its ca_file {}: {error}", path.display()))?;
+        let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+        let unfit = || format!("its ca_file {} holds no certificate in PEM", path.display());
+        client = client.tls_certs_only(authorities.ok_or_else(unfit)?);
+    }
+    client.build().map_err(explain)
+}
+
 /// The innermost cause, which is the one that says what happened.
-fn explain(error: reqwest::Error) -> String {
+pub(crate) fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     iter::successors(error.source(), |cause| Error::source(*cause)).last().unwrap_or(&error).to_string()
 }

@@ -30,12 +30,13 @@ impl Claimed {
 }
 
 impl Lane {
-    pub(super) fn assign(&mut self, mut partitions: Vec<Partition>) {
+    pub(super) fn assign(&mut self, mut partitions: Vec<Partition>, now: Time) {
         partitions.sort();
         if self.assigned.as_deref() != Some(&partitions) {
             tracing::info!(partitions = partitions.len(), "assigned");
             self.assigned = Some(partitions.into());
             self.rebalances += 1;
+            self.rebalancing_since.get_or_insert(now);
             self.must_claim = true;
         }
     }
@@ -97,6 +98,9 @@ impl Lane {
         self.claimed.reading = reading;
         self.must_claim = false;
         self.schedule.sampled_at = 0;
+        if let Some(began_at) = self.rebalancing_since.take() {
+            self.ports.observer.rebalanced(began_at);
+        }
         self.mirror(now);
         Ok(())
     }

@@ -66,6 +66,7 @@ pub struct Lane {
     claimed: claim::Claimed,
     must_claim: bool,
     rebalances: u64,
+    rebalancing_since: Option<Time>,
 
     /// A failure that is recovered from as soon as no commit is under way.
     failure: Option<Failure>,
@@ -113,6 +114,7 @@ impl Lane {
             claimed: claim::Claimed::default(),
             must_claim: false,
             rebalances: 0,
+            rebalancing_since: None,
             failure: None,
             failures: 0,
             not_before: 0,
@@ -142,7 +144,7 @@ impl Lane {
     pub fn note(&mut self, note: Note, now: Time) {
         match note {
             Note::Nudge => {}
-            Note::Assigned(partitions) => self.assign(partitions),
+            Note::Assigned(partitions) => self.assign(partitions, now),
             Note::Sampled(ends) => self.sampled(ends),
             Note::Interrupted { source, offset, cause } => self.claimed.interrupted.push((source, offset, cause)),
             Note::GroupTrouble(trouble) => self.troubles.group = trouble,

@@ -1,5 +1,6 @@
 //! What operators read and change. Every change is logged in the transaction that makes it.
 
+mod alerts;
 mod approvals;
 mod commands;
 mod control;
@@ -11,6 +12,7 @@ mod overview;
 mod set_aside;
 mod tokens;
 
+pub use alerts::{AlertCounts, Condition, Notice, OpenCode};
 pub use approvals::{Approval, ApprovalStatus, Proposal};
 pub use commands::{Corrector, Job, Order, Queued};
 pub use control::Switches;
