@@ -11,6 +11,7 @@ mod deploys;
 mod doctor;
 mod exactness;
 mod facts;
+mod monitoring;
 mod pace;
 mod positions;
 mod rig;

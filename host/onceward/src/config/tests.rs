@@ -130,3 +130,22 @@ fn any_damage_gives_a_config_or_a_line_and_never_the_password() {
     }
     assert!(refused > 750, "only {refused} were refused");
 }
+
+#[test]
+fn the_example_for_deployments_parses_and_has_the_thresholds_of_the_prometheus_rules() {
+    let environment = |name: &str| match name {
+        "INSTANCE_ID" | "DB_PASSWORD" => Some("a-word".into()),
+        "ALERT_WEBHOOK" | "CREDIT_URL" => Some("https://name.invalid".into()),
+        _ => None,
+    };
+    let config = Config::parse(include_str!("../../../../deploy/onceward.toml"), Path::new(""), &environment).unwrap();
+    let rules = include_str!("../../../../deploy/prometheus/rules.yaml");
+    assert_eq!(config.pipelines.len(), crate::shipped::PLUGINS.len());
+    for (name, PipelineConfig { alerts, .. }) in &config.pipelines {
+        let only = if *alerts == Thresholds::default() { String::new() } else { format!("{{pipeline={name:?}}}") };
+        let age = alerts.oldest_unfinished.0 / 1000;
+        for limit in [format!("lag:sum{only} > {}\n", alerts.lag), format!("unfinished_seconds{only} > {age}\n")] {
+            assert!(rules.contains(&limit), "the rules have no {limit}");
+        }
+    }
+}
