@@ -11,6 +11,7 @@ mod deploys;
 mod doctor;
 mod exactness;
 mod facts;
+mod heartbeats;
 mod monitoring;
 mod pace;
 mod positions;

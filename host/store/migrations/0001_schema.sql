@@ -133,6 +133,9 @@ CREATE TABLE onceward_items (
 );
 CREATE INDEX onceward_items_waiting ON onceward_items (pipeline, waits_for, received_at) WHERE waits_for IS NOT NULL;
 CREATE INDEX onceward_items_dead ON onceward_items (pipeline, standing, id) WHERE standing IS NOT NULL;
+-- Counts dead letters by code, and finds those of a rare one, without reading their rows.
+CREATE INDEX onceward_items_by_code ON onceward_items (pipeline, standing, code, id, failed_at)
+    WHERE standing IS NOT NULL;
 
 CREATE TABLE onceward_hints (
     id     {id},
@@ -194,6 +197,15 @@ CREATE TABLE onceward_leases (
     expires_at BIGINT NOT NULL,
     PRIMARY KEY (pipeline, stream)
 );
+
+-- What each host last said of each of its pipelines, as JSON.
+CREATE TABLE onceward_heartbeats (
+    pipeline BIGINT NOT NULL,
+    beat_at  BIGINT NOT NULL,
+    host     {name} NOT NULL,
+    report   TEXT   NOT NULL,
+    PRIMARY KEY (pipeline, host)
+) {updated};
 
 CREATE TABLE onceward_log (
     id        {id},

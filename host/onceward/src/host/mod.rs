@@ -3,6 +3,7 @@
 mod alerts;
 mod apply;
 mod changes;
+mod heartbeat;
 mod metrics;
 mod pipeline;
 mod plugin;
@@ -13,6 +14,7 @@ mod seek;
 mod spans;
 mod status;
 mod supervisor;
+mod totals;
 mod trial;
 
 use std::{
@@ -24,6 +26,7 @@ use std::{
 
 use apply::Applied;
 pub use changes::Changes;
+use heartbeat::Pulse;
 use onceward_outside::{Endpoint, Lists, Redis};
 use onceward_sandbox::Sandbox;
 use onceward_store::{Actor, Store};
@@ -48,6 +51,7 @@ pub struct Host {
     pipelines: RwLock<BTreeMap<String, Arc<Pipeline>>>,
     /// Held for the whole of an apply.
     applied: Mutex<Applied>,
+    pulses: Mutex<Vec<Pulse>>,
 }
 
 /// What all of a host's pipelines use.
@@ -106,7 +110,7 @@ impl Host {
         }
 
         let applied = Applied { config: config.clone(), stores: stores.clone() }.into();
-        let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied });
+        let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied, pulses: Mutex::default() });
         host.pipelines().iter().try_for_each(Pipeline::start)?;
         stores.into_values().try_for_each(|store| host.attend(store))?;
         if let Some((alerts, webhook)) = config.alerts.as_ref().zip(webhook) {
@@ -117,6 +121,7 @@ impl Host {
 
     /// Starts the threads that a host has for each of its stores.
     fn attend(self: &Arc<Self>, store: Store) -> Result<()> {
+        self.pulses.lock().push(Pulse::start(self, store.clone())?);
         let host = Arc::downgrade(self);
         thread::Builder::new().name("watch".into()).spawn(move || watch(&host, &store))?;
         Ok(())
@@ -130,7 +135,8 @@ impl Host {
     /// Every pipeline commits what it has in hand, and leaves its group.
     pub fn stop(&self) {
         let _applied = self.applied.lock();
-        let stopping: Vec<_> = self.pipelines().iter().filter_map(|pipeline| pipeline.stop()).collect();
+        let mut stopping: Vec<_> = self.pipelines().iter().filter_map(|pipeline| pipeline.stop()).collect();
+        stopping.extend(self.pulses.lock().drain(..).map(Pulse::stop));
         stopping.into_iter().for_each(|thread| _ = thread.join());
     }
 

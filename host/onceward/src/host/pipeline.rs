@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use onceward_engine::Policy;
+use onceward_engine::{Policy, Time};
 use onceward_kafka::{Cluster, Inspector};
 use onceward_outside::Facts;
 use onceward_runtime::{Hindrance, Mailbox, Note, Status};
@@ -42,6 +42,8 @@ pub struct Pipeline {
     pub(super) shared: Shared,
     pub(super) relays: Relays,
     pub(super) meters: Meters,
+    /// When its meters started from zero.
+    pub(super) started_at: Time,
     pub(super) spans: Option<Arc<Spans>>,
     pub(super) link: Mutex<Link>,
     pub(super) report: Mutex<Report>,
@@ -101,6 +103,7 @@ impl Pipeline {
             shared: shared.clone(),
             relays: Relays::default(),
             meters: Meters::default(),
+            started_at: onceward_runtime::now(),
             spans: shared.collector.clone().map(|to| Spans::new(to, shared.name.clone(), name, config.group(name))),
             link: Mutex::default(),
             report: Mutex::new(Report {

@@ -2,13 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onceward_engine::{BreakerState, Time, rfc3339};
+use onceward_engine::{BreakerState, Partition, Time, rfc3339};
 use onceward_runtime::{Hindrance, Stop, now};
 use onceward_store::{AUTO_ROLLBACK, Deployment, HeldKey, Operation, Overview};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Pipeline;
+use super::{
+    Pipeline,
+    heartbeat::{Heartbeat, HostStatus},
+    pipeline::Report,
+    totals::Totals,
+};
 use crate::problem::Result;
 
 /// How long the status mentions that the store was restored, or a version rolled back.
@@ -44,6 +49,10 @@ pub struct PipelineStatus {
     pub caught_up_at: Option<String>,
     pub rebalances: u64,
     pub restarts: u64,
+    /// Every host that runs it, by name. One that has been silent for 10 s is left out.
+    pub hosts: Vec<HostStatus>,
+    /// The sum over those hosts, so it falls when one of them goes.
+    pub totals: Totals,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -79,11 +88,12 @@ impl PipelineStatus {
     }
 }
 
-pub struct Stored(Overview, Vec<Operation>);
+#[derive(Default)]
+pub struct Stored(Overview, Vec<Operation>, Vec<Heartbeat>);
 
 impl Pipeline {
     pub fn stored_status(&self) -> Result<Stored> {
-        Ok(Stored(self.store.overview()?, self.store.operations(i64::MAX, 100)?))
+        Ok(Stored(self.store.overview()?, self.store.operations(i64::MAX, 100)?, self.store.heartbeats()?))
     }
 
     /// With the store away, it still says all that it can.
@@ -94,7 +104,10 @@ impl Pipeline {
             (link.plugin.as_ref().map(|plugin| plugin.deployment.clone()), link.switches.control.shed.clone())
         };
         let store_away = stored.as_ref().err().map(|problem| Hindrance::new(&problem.code, &problem.detail));
-        let Stored(overview, operations) = stored.unwrap_or(Stored(Overview::default(), Vec::new()));
+        let Stored(overview, operations, mut beats) = stored.unwrap_or_default();
+        beats.retain(|beat| *beat.host.name != *self.shared.name);
+        beats.push(self.heartbeat());
+        beats.sort_by(|one, other| one.host.name.cmp(&other.host.name));
 
         let mut partitions = BTreeMap::<_, PartitionStatus>::new();
         for stored in overview
@@ -105,12 +118,11 @@ impl Pipeline {
             let status = partitions.entry(stored.partition).or_default();
             (status.next_offset, status.owner, status.stopped) = (stored.next_offset, stored.owner, stored.stopped);
         }
-        for end in report.lane.ends.iter() {
-            let status = partitions.entry(end.partition.clone()).or_default();
+        for (partition, end) in ends(&report, &beats) {
+            let status = partitions.entry(partition).or_default();
             // The store is read later than the broker was, and may have passed that end.
-            status.end_offset =
-                Some(end.high.max(status.next_offset.filter(|_| status.stopped.is_none()).unwrap_or(0)));
-            status.lag = status.next_offset.map(|next| (end.high - next).max(0));
+            status.end_offset = Some(end.max(status.next_offset.filter(|_| status.stopped.is_none()).unwrap_or(0)));
+            status.lag = status.next_offset.map(|next| (end - next).max(0));
         }
         let partitions: Vec<_> = partitions
             .into_iter()
@@ -122,16 +134,9 @@ impl Pipeline {
             .collect();
 
         let mut alarms: Vec<_> = partitions.iter().filter_map(stop_alarm).collect();
+        let own_alarms = self.own_alarms(&report);
         let why = store_away.or(report.idle).or(report.lane.hindrance).or(alarms.first().cloned());
-        let unfit = [
-            ("the config's plugin file was not deployed", report.unfit_file),
-            ("the stored plugin cannot run here", report.unfit_deployment),
-            ("the live plugin runs alone here, because the other version cannot", report.unfit_trial),
-        ];
-        alarms.extend(unfit.into_iter().filter_map(|(what, problem)| {
-            Some(Hindrance::new("unfit-plugin", format!("{what}: {}", problem?.detail)))
-        }));
-        alarms.extend(self.relays.troubles().into_iter().map(|reason| Hindrance::new("outbox-stuck", reason)));
+        alarms.extend(own_alarms);
         if overview.set_aside > 0 {
             let reason =
                 format!("Kafka refused {} messages; see `onceward outbox list {}`", overview.set_aside, self.name);
@@ -144,6 +149,8 @@ impl Pipeline {
         alarms
             .extend(restores.map(|operation| Hindrance::new(&operation.action, operation.reason.unwrap_or_default())));
 
+        let mut totals = Totals::default();
+        beats.iter().for_each(|beat| totals.add(&beat.host.totals));
         let age = |since: Option<Time>| since.map_or(0.0, |since| (now() - since).max(0) as f64 / 1000.0);
         PipelineStatus {
             name: self.name.clone(),
@@ -178,8 +185,31 @@ impl Pipeline {
             caught_up_at: (report.lane.caught_up_at > 0).then(|| rfc3339(report.lane.caught_up_at)),
             rebalances: report.lane.rebalances,
             restarts: report.restarts,
+            hosts: beats.into_iter().map(|beat| beat.host).collect(),
+            totals,
         }
     }
+
+    /// The alarms that other hosts cannot see in the store.
+    pub(super) fn own_alarms(&self, report: &Report) -> Vec<Hindrance> {
+        let unfit = [
+            ("the config's plugin file was not deployed", &report.unfit_file),
+            ("the stored plugin cannot run here", &report.unfit_deployment),
+            ("the live plugin runs alone here, because the other version cannot", &report.unfit_trial),
+        ];
+        let unfit = unfit.into_iter().filter_map(|(what, problem)| {
+            Some(Hindrance::new("unfit-plugin", format!("{what}: {}", problem.as_ref()?.detail)))
+        });
+        unfit.chain(self.relays.troubles().into_iter().map(|reason| Hindrance::new("outbox-stuck", reason))).collect()
+    }
+}
+
+/// Each partition's end offset: as this host has seen it, or else as its owner has.
+fn ends(report: &Report, beats: &[Heartbeat]) -> BTreeMap<Partition, i64> {
+    let heard = beats.iter().flat_map(|beat| &beat.ends).flat_map(|(topic, ends)| {
+        ends.iter().map(|(number, end)| (Partition { topic: topic.as_str().into(), number: *number }, *end))
+    });
+    heard.chain(report.lane.ends.iter().map(|end| (end.partition.clone(), end.high))).collect()
 }
 
 /// An automatic rollback needs a person until one next changes the pipeline's versions.

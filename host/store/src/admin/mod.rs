@@ -6,6 +6,7 @@ mod commands;
 mod control;
 mod dead_letters;
 mod deployments;
+mod heartbeats;
 mod history;
 mod lineup;
 mod overview;

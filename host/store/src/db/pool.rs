@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Backend, Database, Db, Use};
 use crate::Result;
@@ -46,11 +46,14 @@ impl Pool {
 
     /// The same, with statements for PostgreSQL alone that go out together with the `BEGIN`.
     pub fn write_after<T>(&self, prelude: &str, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        let _turn = match &self.database.backend {
-            Backend::Sqlite(file) => Some(file.writer.lock()),
-            Backend::Postgres(_) => None,
-        };
+        let _turn = self.turn();
         self.finish(self.begin(prelude)?, work)
+    }
+
+    /// For a single statement, which is its own transaction and so takes one round trip.
+    pub fn write_alone<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        let _turn = self.turn();
+        self.read(work)
     }
 
     pub fn begin(&self, prelude: &str) -> Result<Transaction> {
@@ -76,6 +79,14 @@ impl Pool {
 
     pub fn is_postgres(&self) -> bool {
         matches!(self.database.backend, Backend::Postgres(_))
+    }
+
+    /// SQLite has one writer at a time.
+    fn turn(&self) -> Option<MutexGuard<'_, ()>> {
+        match &self.database.backend {
+            Backend::Sqlite(file) => Some(file.writer.lock()),
+            Backend::Postgres(_) => None,
+        }
     }
 
     fn take(&self) -> Result<Db> {
