@@ -76,6 +76,22 @@ need_valkey() {
     say "Valkey is in $ONCEWARD_TEST_VALKEY_BIN"
 }
 
+need_chromium() {
+    { [ -n "${ONCEWARD_TEST_CHROMIUM:-}" ] || has chromium || has chromium-browser; } &&
+        { [ -n "${ONCEWARD_TEST_CHROMEDRIVER:-}" ] || has chromedriver; } ||
+        fail "Chromium or its driver is missing. Install them (apt install chromium chromium-driver)," \
+            "or set ONCEWARD_TEST_CHROMIUM and ONCEWARD_TEST_CHROMEDRIVER to the two programs."
+}
+
+# console SCRIPT: runs a script of the console's package.json, with the tools that its lock file names.
+console() {
+    local folder=host/onceward/console
+    has npm || fail "npm is missing, and the console's checks need it. Install Node.js (apt install npm, brew install node)."
+    [ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] ||
+        step npm --prefix "$folder" ci --ignore-scripts
+    step npm --prefix "$folder" run --silent "$1"
+}
+
 format() {
     local workspace
     for workspace in . "${guests[@]}"; do
@@ -86,6 +102,7 @@ format() {
 lint() {
     local workspace
     format --check
+    console lint
     for workspace in "${guests[@]}"; do
         guest "$workspace" clippy --all-targets -- --deny warnings
     done
@@ -128,6 +145,7 @@ case ${1:-} in
 test)
     need_postgres system_postgres conda_postgres
     need_valkey
+    need_chromium
     lint
     run_tests "${@:2}"
     ;;
@@ -138,7 +156,10 @@ soak)
     soak
     ;;
 lint) lint ;;
-fmt) format ;;
+fmt)
+    format
+    console format
+    ;;
 bench)
     need_postgres conda_postgres system_postgres
     host build --bins

@@ -6,6 +6,7 @@ mod api;
 mod applying;
 mod approvals;
 mod cli;
+mod console;
 mod dead_letters;
 mod deploys;
 mod doctor;

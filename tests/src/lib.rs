@@ -21,6 +21,7 @@
 
 mod binary;
 mod broker;
+mod browser;
 mod config;
 mod host;
 mod orders;
@@ -37,6 +38,7 @@ mod wait;
 
 pub use binary::{Ran, onceward, plugin, repository, run};
 pub use broker::{Broker, unique};
+pub use browser::{Browser, ENTER};
 pub use config::Config;
 pub use host::{Host, Reply, TOKEN};
 pub use orders::{OrderMix, Orders};

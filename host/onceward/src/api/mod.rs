@@ -4,6 +4,7 @@ pub mod approvals;
 mod authenticate;
 pub mod caller;
 pub mod config;
+mod console;
 mod correction;
 pub mod dead_letters;
 pub mod deployments;
@@ -63,6 +64,7 @@ pub fn router(host: Arc<Host>, config: &AdminConfig, token: &str) -> Router {
         .route("/readyz", get("ready\n"))
         .route("/metrics", get(metrics))
         .nest("/v1", v1)
+        .merge(console::router())
         .layer(middleware::map_response(as_problem))
         .with_state(host)
 }

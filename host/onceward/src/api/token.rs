@@ -34,6 +34,12 @@ pub fn for_host(port: u16) -> Result<String> {
     Ok(token)
 }
 
+/// Where a person finds the token that [`for_host`] gave.
+pub fn whereabouts(port: u16) -> String {
+    let is_set = env::var(VARIABLE).ok().as_deref().and_then(tidy).is_some();
+    file(port).filter(|_| !is_set).map_or(VARIABLE.into(), |path| path.display().to_string())
+}
+
 pub fn draw() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| Problem::unavailable("no-token", error))?;

@@ -99,6 +99,10 @@ impl Demo {
         if self.stay {
             let url = format!("http://{}", service.address);
             println!("\nThe host stays at {url}, with a trickle of traffic.");
+            println!(
+                "Open the console there, and sign in with the token in {}",
+                token::whereabouts(service.address.port())
+            );
             println!("Try `onceward status --url {url}`, or `onceward dlq list {TRADE} --url {url}`. Ctrl-C ends it.");
             thread::spawn(move || {
                 while traffic.send(20).is_ok() {
