@@ -149,6 +149,14 @@ fn it_finds_risks_before_any_host_has_run() {
 }
 
 #[test]
+fn it_counts_the_hosts_that_are_running() {
+    let (_pipeline, config) = sound(1, "");
+    let hosts = [Host::start(&config), Host::start(&config)];
+    hosts[0].wait_until("both to be counted", || doctor(&config, &[]).0 == ["warning more-hosts-than-partitions"]);
+    assert_eq!(doctor(&config, &["--hosts", "1"]).0, [""; 0]);
+}
+
+#[test]
 fn it_finds_unattended_dead_letters_beside_a_running_host() {
     on_both_stores(|store| {
         let pipeline = Pipeline::new(store, 1);

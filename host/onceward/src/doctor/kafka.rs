@@ -47,7 +47,7 @@ impl Patient<'_> {
         let all = count(partitions, "partition");
         notes.ok("topics", format!("group {group} may read {}: {all}", topics.join(", ")));
 
-        let hosts = self.hosts.unwrap_or(0);
+        let hosts = self.hosts.or(self.stored.as_ref().map(|stored| stored.hosts)).unwrap_or(0);
         if hosts > partitions {
             let detail = format!("{hosts} hosts share {all}, so {} will idle", hosts - partitions);
             let fix = format!("run {partitions} at most, unless the rest are spares; `onceward plan` sizes a topic");

@@ -20,7 +20,7 @@ use crate::{
 pub struct Doctor {
     #[arg(long, short, default_value = config::DEFAULT_FILE)]
     config: PathBuf,
-    /// How many hosts are to run this config
+    /// How many hosts are to run this config. By default, those that are running
     #[arg(long)]
     hosts: Option<usize>,
     /// How long to wait for each answer

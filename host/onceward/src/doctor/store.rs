@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 use onceward_engine::{Partition, Time};
 use onceward_runtime::now;
 use onceward_store::{Examination, Schema, Server, Store};
+use serde::de::IgnoredAny;
 
 use super::{Finding, Level, Notes};
 use crate::cli::output::{age, count};
@@ -16,6 +17,8 @@ const UNREACHABLE: &str = "store-unreachable";
 
 pub struct Stored {
     pub next_offsets: BTreeMap<Partition, i64>,
+    /// Those that are running it now.
+    pub hosts: usize,
 }
 
 /// The store, if its tables can be read.
@@ -131,7 +134,7 @@ fn read(store: &Store, name: &str, notes: &mut Notes) -> onceward_store::Result<
         notes.fault("partition-stopped", format!("{partition} is stopped: {}", stop.reason), fix);
     }
     let next_offsets = partitions.into_iter().filter_map(|it| Some((it.partition, it.next_offset?))).collect();
-    Ok(Some(Stored { next_offsets }))
+    Ok(Some(Stored { next_offsets, hosts: store.heartbeats::<IgnoredAny>()?.len() }))
 }
 
 #[cfg(test)]
