@@ -122,3 +122,12 @@ fn a_new_plugin_file_is_swapped_in_with_no_restart() {
     host.rewrite(&pipeline.config(&probe(), ""));
     assert_says(host.cli(&["apply", "--dry-run"]).ok(), &["deployed before", "stays live"]);
 }
+
+#[test]
+fn an_apply_whose_deploy_fails_says_so() {
+    let pipeline = Pipeline::new(Store::postgres(), 1);
+    let host = pipeline.start("");
+    pipeline.store.query("ALTER TABLE onceward_deployments ADD CONSTRAINT closed CHECK (false) NOT VALID");
+    host.rewrite(&pipeline.config(&mended_probe(), ""));
+    assert_says(host.cli(&["apply"]).failed(), &[&pipeline.name, "applied, but for this"]);
+}

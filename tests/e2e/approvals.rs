@@ -106,9 +106,27 @@ fn a_request_can_be_refused_or_fail_or_lapse_and_a_dry_run_needs_nobody() {
 }
 
 #[test]
-fn an_apply_waits_only_if_it_changes_grants() {
+fn a_replay_waits_only_if_it_corrects() {
     let pipeline = Pipeline::new(Store::sqlite(), 1);
-    let host = Host::start(&pipeline.servers().toml(ALL_CHANGES).toml(&pipeline.table(&probe(), "")));
+    let host = Host::start(&pipeline.config(&probe(), "").toml(ALL_CHANGES));
+    let ann = User::first(&host).make("ann", json!({"*": "operate"}));
+    pipeline.feed([Event::new("Reject", "k", json!({"code": "no"}))]);
+    let replay = |choice| ann.post(&pipeline.route("dead-letters/replay"), choice);
+    let patch = json!({"payload": {"code": "other"}});
+
+    assert_eq!(held(replay(json!({"all": true, "patch": patch})))["change"], "discard");
+    held(replay(json!({"ids": [1], "body": "{}"})));
+    assert_eq!(replay(json!({"all": true, "patch": patch, "dry_run": true})).status, 200);
+    assert_eq!(replay(json!({"all": true})).status, 200);
+}
+
+#[test]
+fn an_apply_waits_only_if_it_changes_grants_or_deploys() {
+    let pipeline = Pipeline::new(Store::sqlite(), 1);
+    let folder = Workdir::new("plugin");
+    let wasm = folder.path().join("probe.wasm");
+    fs::copy(probe(), &wasm).unwrap();
+    let host = Host::start(&pipeline.servers().toml(ALL_CHANGES).toml(&pipeline.table(&wasm, "")));
     let [ann, bob] = ["ann", "bob"].map(|who| User::first(&host).make(who, json!({"*": "admin"})));
     let add = |line: &str| {
         let file = host.folder().join("onceward.toml");
@@ -125,4 +143,16 @@ fn an_apply_waits_only_if_it_changes_grants() {
     assert!(is_waiting());
     bob.cli(&["approvals", "approve", "1"]).ok();
     assert!(!is_waiting());
+
+    let live = || host.status(&pipeline.name)["plugin"].take();
+    let was = live();
+    for mark in *b"ab" {
+        fs::write(&wasm, rebuilt(&probe(), mark)).unwrap();
+        assert_says(ann.cli(&["apply", "--yes"]).failed(), &["awaiting-approval"]);
+    }
+    assert_eq!(bob.get("/v1/approvals/2").ok()["change"], "deploy");
+    assert_says(bob.cli(&["approvals", "approve", "2"]).failed(), &["error[config-differs]"]);
+    assert_eq!(live(), was);
+    bob.cli(&["approvals", "approve", "3"]).ok();
+    assert_ne!(live(), was);
 }

@@ -51,6 +51,14 @@ fn the_configs_file_is_deployed_only_the_first_time_that_it_is_seen() {
         host.restart();
         assert_eq!(live(), newest, "a host with the old file does not fight");
 
+        fs::write(&file, rebuilt(&probe(), b'b')).unwrap();
+        host.put(&pipeline.route("plugin?mode=shadow"), fs::read(&file).unwrap()).ok();
+        host.restart();
+        assert_eq!(live(), newest, "a restart does not promote a shadow");
+        host.post(&pipeline.route("rollback"), json!({})).ok();
+        host.restart();
+        assert_eq!(live(), newest, "nor bring back a candidate that was dropped");
+
         fs::write(&file, "not a component").unwrap();
         host.restart();
         assert_eq!(host.status(&pipeline.name)["alarms"][0]["code"], "unfit-plugin");
@@ -58,6 +66,28 @@ fn the_configs_file_is_deployed_only_the_first_time_that_it_is_seen() {
         pipeline.feed([&event]);
         assert_has(&pipeline.record(&event), json!({"status": "applied", "plugin_version": newest["version"]}));
     });
+}
+
+#[test]
+fn a_version_that_fails_to_load_is_tried_again() {
+    let pipeline = Pipeline::new(Store::postgres(), 1);
+    let host = pipeline.start("");
+    for (mark, query) in [(b'a', "plugin?mode=shadow"), (b'b', "plugin")] {
+        let stored = host.put(&pipeline.route(query), rebuilt(&probe(), mark)).ok();
+        let set = |wasm: &str| {
+            let digest = text(&stored["digest"]);
+            pipeline.store.query(&format!("UPDATE onceward_plugins SET wasm = {wasm} WHERE digest = '{digest}'"));
+        };
+        set("'x'::bytea || wasm");
+        host.restart();
+        assert_eq!(host.status(&pipeline.name)["alarms"][0]["code"], "unfit-plugin");
+        set("substring(wasm FROM 2)");
+        pipeline.wait_status(&host, "the alarm to end", |status| status["alarms"] == json!([]));
+        host.wait_until("it to start", || host.log().matches(text(&stored["version"])).count() >= 2);
+    }
+    let event = count("k", 1);
+    pipeline.feed([&event]);
+    assert_eq!(pipeline.record(&event)["plugin_version"], host.get(&pipeline.route("rollout")).ok()["live"]["version"]);
 }
 
 #[test]

@@ -151,6 +151,16 @@ fn each_committed_attempt_at_a_sampled_event_is_a_span() {
 }
 
 #[test]
+fn an_emit_carries_its_causes_traceparent() {
+    let pipeline = Pipeline::new(Store::sqlite(), 1);
+    let out = pipeline.broker.topic("counted", 1);
+    let host = pipeline.start(&format!("emit = [{out:?}]\nsettings.emit_topic = {out:?}"));
+    pipeline.feed([traced(&count("a", 1), 7, "01")]);
+    let parent = format!("00-{TRACE}-0000000000000007-01");
+    assert_eq!(pipeline.published(&host, &out)[0].header("traceparent"), Some(parent.as_bytes()));
+}
+
+#[test]
 fn a_collector_that_hangs_costs_spans_and_no_events() {
     let (pipeline, collector) = (Pipeline::new(Store::sqlite(), 2), Service::start(PATIENCE * 9, |_| (200, json!({}))));
     let host = pipeline.start(&format!("[traces]\nurl = \"{}\"\ntimeout = \"1h\"", collector.url()));

@@ -136,6 +136,7 @@ fn a_deploy_that_traps_is_rolled_back_by_itself_with_no_dead_letter_and_an_exact
     let logged = pipeline.select("operations", "action = 'auto-rollback'");
     assert_eq!(logged.len(), 1, "{logged:?}");
     assert_says(&logged[0]["reason"], &[text(&bad["version"]), "a flaw"]);
+    assert_says(hosts[0].cli(&["rollback", &pipeline.name]).failed(), &["error[already-rolled-back]", "--to"]);
     assert_eq!(statuses(&pipeline, &hosts[1]), ["rolled-back", "live"]);
 
     hosts[0].put(&pipeline.route("plugin"), rebuilt(&probe(), b'a')).ok();
@@ -241,9 +242,13 @@ fn a_watch_ends_and_rollbacks_walk_back_through_history() {
     assert_eq!(statuses(&pipeline, &host), ["rolled-back", "rolled-back", "dropped", "live"]);
     assert_problem(&rollback(&format!("to={}", shadow["id"])), 409, "no-earlier-version");
     assert_problem(&rollback("to=999"), 404, "unknown-deployment");
-    assert_eq!(rollback(&format!("to={}", third["id"])).ok(), third);
+    assert_problem(&rollback(&format!("to={}", third["id"])), 409, "not-a-rollback");
+    for mark in *b"bc" {
+        host.put(&pipeline.route("plugin"), rebuilt(&probe(), mark)).ok();
+    }
+    assert_eq!(rollback(&format!("to={}", first["id"])).ok(), first);
     host.restart();
-    assert_eq!(host.status(&pipeline.name)["plugin"], third);
+    assert_eq!(host.status(&pipeline.name)["plugin"], first);
 }
 
 #[test]
@@ -275,7 +280,8 @@ fn a_step_that_raises_the_state_version_needs_a_yes_and_has_no_way_back() {
     assert!(host.get(&pipeline.route("rollout")).ok()["candidate"].is_null(), "it is not watched");
     assert_says(host.cli(&["rollback", &pipeline.name]).failed(), &["error[one-way]"]);
 
-    host.deploy(&pipeline.name, &probe()).ok();
+    let previous = host.deploy(&pipeline.name, &probe()).ok()["previous"].to_string();
+    assert_says(host.cli(&["rollback", &pipeline.name, "--to", &previous]).failed(), &["error[not-a-rollback]"]);
     let undone = host.cli(&["rollback", &pipeline.name, "--json"]).json();
     assert_eq!(undone["state_version"], 2, "a slip to an older plugin can be taken back");
 }

@@ -55,6 +55,9 @@ fn a_store_that_goes_away_is_named_without_its_password_and_awaited() {
     let status = pipeline.wait_state(&host, "store-unreachable");
     assert_says(&status["why"], &[&proxy.address().to_string()]);
     let refused = assert_problem(&host.get(&pipeline.route("dead-letters")), 503, "store-unreachable");
+    let summary = host.cli(&["status"]).ok();
+    assert!(Vec::from_iter(summary.lines().nth(1).unwrap().split_whitespace()).ends_with(&["-"; 4]), "{summary}");
+    assert_hides(host.cli(&["status", &pipeline.name]).ok(), "0 open");
     host.wait_ready();
 
     proxy.hook(|_, _| Action::Pass);
@@ -80,6 +83,18 @@ fn an_unreachable_broker_is_named_without_its_password() {
     assert_says(&complaint, &["error[broker-unreachable]", &address]);
     assert_eq!(host.terminate().code(), Some(0));
     assert_hides(format!("{status} {complaint} {}", host.log()), PASSWORD);
+}
+
+#[test]
+fn lag_is_unknown_while_the_broker_is_away() {
+    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::sqlite().into(), 1);
+    let host = pipeline.start("");
+    pipeline.feed([count("k", 1)]);
+    pipeline.wait_status(&host, "the lag to show", |status| status["lag"] == 0);
+    pipeline.broker.down();
+    assert_eq!(pipeline.wait_state(&host, "broker-unreachable")["lag"], Value::Null);
+    pipeline.broker.up();
+    pipeline.wait_status(&host, "the lag to show again", |status| status["lag"] == 0);
 }
 
 #[test]

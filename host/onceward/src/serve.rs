@@ -112,7 +112,7 @@ impl Service {
 async fn apply_on(mut hangups: Signal, host: Arc<Host>) {
     while hangups.recv().await.is_some() {
         let host = host.clone();
-        let apply = move || match host.apply(None, &Actor::host(&host.shared.name, "SIGHUP")) {
+        let apply = move || match host.apply(Default::default(), &Actor::host(&host.shared.name, "SIGHUP")) {
             Ok(changes) => {
                 changes.notes.iter().for_each(|note| tracing::warn!("{note}"));
                 tracing::info!(changed = changes.pipelines.len(), "SIGHUP: the config is applied");

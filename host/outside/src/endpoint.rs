@@ -21,7 +21,7 @@ pub struct EndpointConfig {
     #[serde(default = "timeout", deserialize_with = "positive")]
     pub timeout: Span,
     /// A PEM file of the authorities to trust, in place of the system's.
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
 }
 
 pub struct Endpoint {

@@ -12,34 +12,49 @@ use super::{
     route::Asked,
 };
 use crate::{
-    host::{Changes, Host},
+    host::{Changes, Expected, Host},
     problem::{Problem, Result},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Apply {
-    /// Refuse unless this is the SHA-256 of the file's text, as a dry run gives it.
+    /// Refuse unless the config and its plugin files are those of the dry run that gave this.
     pub digest: Option<String>,
+    /// Refuse unless this is the SHA-256 of the config's text.
+    pub text_digest: Option<String>,
     /// Change nothing, and answer with what would change.
     #[serde(default)]
     pub dry_run: bool,
 }
 
+impl Apply {
+    fn expected(&self) -> Expected<'_> {
+        Expected { plan: self.digest.as_deref(), text: self.text_digest.as_deref() }
+    }
+}
+
 pub async fn apply(State(host): State<Arc<Host>>, By(actor): By, Body(apply): Body<Apply>) -> Result<Json<Changes>> {
-    let Apply { digest, dry_run } = apply;
-    blocking(move || if dry_run { host.changes(digest.as_deref()) } else { host.apply(digest.as_deref(), &actor) })
+    blocking(move || if apply.dry_run { host.changes(apply.expected()) } else { host.apply(apply.expected(), &actor) })
         .await
 }
 
-/// Where approval is in use, a request must name its text, so that what is judged is what is applied.
 pub fn leaves_grants_alone(asked: &Asked) -> Result<bool> {
+    Ok(!effects(asked)?.changes_grants)
+}
+
+pub fn deploys_nothing(asked: &Asked) -> Result<bool> {
+    Ok(!effects(asked)?.deploys)
+}
+
+/// Where approval is in use, a request must name its plan, so that what is judged is what is applied.
+fn effects(asked: &Asked) -> Result<Changes> {
     match asked.json()? {
-        Apply { dry_run: true, .. } => Ok(true),
-        Apply { digest: Some(digest), .. } => Ok(!asked.host.changes(Some(&digest))?.changes_grants),
+        Apply { dry_run: true, .. } => Ok(Changes::default()),
         Apply { digest: None, .. } => {
-            Err(Problem::invalid("bad-request", "grants need approval, so this needs a `digest`")
+            Err(Problem::invalid("bad-request", "an apply may need approval, so this needs a `digest`")
                 .fix("take it from a dry run, or use `onceward apply`"))
         }
+        apply => asked.host.changes(apply.expected()),
     }
 }

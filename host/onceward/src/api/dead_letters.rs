@@ -136,6 +136,12 @@ pub fn is_dry_run(asked: &Asked) -> Result<bool> {
     Ok(asked.json::<Choice>()?.dry_run)
 }
 
+/// A correction gives up the event as it was sent, just as a discard does.
+pub fn corrects_nothing(asked: &Asked) -> Result<bool> {
+    let Choice { dry_run, body, patch, .. } = asked.json()?;
+    Ok(dry_run || (body.is_none() && patch.is_none()))
+}
+
 fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -> Result<Queued> {
     let Choice { ids, code, key, event_id, topic, since, until, status, all, dry_run, rate, body, patch, .. } = choice;
     if !all && ids.is_none() && [&code, &key, &event_id, &topic, &since, &until].iter().all(|it| it.is_none()) {

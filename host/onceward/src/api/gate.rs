@@ -35,8 +35,8 @@ pub struct Gate {
     pub host: Arc<Host>,
     pub role: Role,
     pub scope: Scope,
-    pub change: Option<Change>,
-    pub exemption: Exemption,
+    /// Those of the route's that need approval on this host.
+    pub changes: Vec<(Change, Exemption)>,
     pub approval: Arc<ApprovalConfig>,
 }
 
@@ -49,15 +49,15 @@ pub async fn pass(
 ) -> axum::response::Result<Response> {
     gate.check_role(&caller, &names)?;
     let is_approved = request.extensions().get::<Approved>().is_some();
-    let Some(change) = gate.change.filter(|change| gate.approval.changes.contains(change) && !is_approved) else {
+    if is_approved || gate.changes.is_empty() {
         return Ok(next.run(request).await);
-    };
+    }
 
     let (mut parts, body) = request.into_parts();
     let By(actor) = By::from_request_parts(&mut parts, &()).await?;
     let body = Bytes::from_request(Request::from_parts(parts.clone(), body), &()).await?;
     let again = Request::from_parts(parts.clone(), body.clone().into());
-    Ok(match blocking(move || gate.hold(change, &caller, &names, &parts, &body, actor)).await?.0 {
+    Ok(match blocking(move || gate.hold(&caller, &names, &parts, &body, actor)).await?.0 {
         None => next.run(again).await,
         Some(approval) => {
             let place = [(header::LOCATION, format!("/v1/approvals/{}", approval.id))];
@@ -79,10 +79,18 @@ impl Gate {
         }
     }
 
+    fn change(&self, asked: &Asked) -> Result<Option<Change>> {
+        for (change, is_exempt) in &self.changes {
+            if !is_exempt(asked)? {
+                return Ok(Some(*change));
+            }
+        }
+        Ok(None)
+    }
+
     /// Stores the request, unless the route lets it through.
     fn hold(
         &self,
-        change: Change,
         caller: &Caller,
         names: &Names,
         request: &Parts,
@@ -91,9 +99,8 @@ impl Gate {
     ) -> Result<Option<Approval>> {
         let pipeline =
             if self.scope == Scope::Pipeline { &self.host.pipeline(&names["name"])?.name.clone() } else { ALL };
-        if (self.exemption)(&Asked { host: &self.host, uri: &request.uri, body })? {
-            return Ok(None);
-        } else if caller.holder.is_none() {
+        let Some(change) = self.change(&Asked { host: &self.host, uri: &request.uri, body })? else { return Ok(None) };
+        if caller.holder.is_none() {
             let detail = format!("a {change} needs approval, and every token that could give it stems from yours");
             return Err(Problem::new(StatusCode::FORBIDDEN, "no-approver", detail)
                 .fix("ask with a named token; `onceward tokens create` makes one"));

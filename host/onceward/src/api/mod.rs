@@ -46,8 +46,9 @@ const PROBLEM_JSON: &str = "application/problem+json";
 pub fn router(host: Arc<Host>, config: &AdminConfig, token: &str) -> Router {
     let approval = Arc::new(config.approval.clone());
     let routes = table::routes().into_iter().fold(Router::new(), |router, route| {
-        let Route { path, role, scope, change, exemption, largest_body, handler, .. } = route;
-        let gate = gate::Gate { host: host.clone(), role, scope, change, exemption, approval: approval.clone() };
+        let Route { path, role, scope, mut changes, largest_body, handler, .. } = route;
+        changes.retain(|(change, _)| approval.changes.contains(change));
+        let gate = gate::Gate { host: host.clone(), role, scope, changes, approval: approval.clone() };
         let handler: MethodRouter<_> = handler.route_layer(middleware::from_fn_with_state(gate, gate::pass));
         router.route(path, handler.layer(DefaultBodyLimit::max(largest_body)))
     });

@@ -54,13 +54,13 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         "summary": route.summary,
         "x-role": route.role,
         "x-scope": route.scope,
-        "x-approval": route.change,
+        "x-approval": Vec::from_iter(route.changes.iter().map(|(change, _)| change)),
         "responses": {
             "200": { "description": "Done" },
             "default": { "description": "Refused or failed", "content": problem },
         },
     });
-    if route.change.is_some() {
+    if !route.changes.is_empty() {
         let content = json!({ "application/json": { "schema": schemas.subschema_for::<Approval>() } });
         json["responses"]["202"] =
             json!({ "description": "Stored until a second person approves", "content": content });

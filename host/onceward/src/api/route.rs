@@ -30,8 +30,8 @@ pub struct Route {
     pub role: Role,
     pub scope: Scope,
     pub summary: &'static str,
-    pub change: Option<Change>,
-    pub exemption: Exemption,
+    /// The kinds of change that a request can be. It is held as the first that needs approval and does not exempt it.
+    pub changes: Vec<(Change, Exemption)>,
     pub largest_body: usize,
     pub handler: MethodRouter<Arc<Host>>,
     pub describe: fn(&mut Operation),
@@ -102,8 +102,7 @@ where
         role,
         scope,
         summary,
-        change: None,
-        exemption: |_| Ok(false),
+        changes: Vec::new(),
         largest_body: LARGEST_BODY,
         handler: on(filter, handler),
         describe: H::describe,
@@ -122,12 +121,14 @@ impl Route {
     }
 
     /// Can be made to need a second person's approval.
-    pub fn approval(self, change: Change) -> Self {
-        Self { change: Some(change), ..self }
+    pub fn approval(mut self, change: Change) -> Self {
+        self.changes.push((change, |_| Ok(false)));
+        self
     }
 
     /// Lets some of its requests through without that approval.
-    pub fn unless(self, exemption: Exemption) -> Self {
-        Self { exemption, ..self }
+    pub fn unless(mut self, exemption: Exemption) -> Self {
+        self.changes.last_mut().expect("`unless` follows `approval`").1 = exemption;
+        self
     }
 }

@@ -55,12 +55,14 @@ pub fn routes() -> Vec<Route> {
         route(GET, "/pipelines/{name}/deployments", View, deployments::list, "List versions, the latest first"),
         route(GET, "/pipelines/{name}/rollout", View, deployments::rollout, "Show the candidate and its report"),
         route(POST, "/apply", Admin, config::apply, "Have this host follow its config file")
-            .approval(Change::Grants).unless(config::leaves_grants_alone),
+            .approval(Change::Grants).unless(config::leaves_grants_alone)
+            .approval(Change::Deploy).unless(config::deploys_nothing),
 
         route(GET, "/pipelines/{name}/dead-letters", View, dead_letters::list, "List dead letters"),
         route(GET, "/pipelines/{name}/dead-letters/summary", View, dead_letters::summary, "Count dead letters by code"),
         route(GET, "/pipelines/{name}/dead-letters/{id}", View, dead_letters::show, "Show a dead letter whole"),
-        route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters"),
+        route(POST, "/pipelines/{name}/dead-letters/replay", Operate, dead_letters::replay, "Replay dead letters")
+            .approval(Change::Discard).unless(dead_letters::corrects_nothing),
         route(POST, "/pipelines/{name}/dead-letters/discard", Operate, dead_letters::discard, "Discard dead letters")
             .approval(Change::Discard).unless(dead_letters::is_dry_run),
         route(POST, "/pipelines/{name}/dead-letters/resolve", Operate, dead_letters::resolve, "Mark them resolved")

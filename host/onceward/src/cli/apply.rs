@@ -23,9 +23,11 @@ pub struct Apply {
 
 impl Apply {
     pub fn run(self, client: &Client) -> Result<()> {
-        let request = |digest, dry_run| client.post(&["apply"], &api::config::Apply { digest, dry_run });
+        let request = |digest, text_digest, dry_run| {
+            client.post(&["apply"], &api::config::Apply { digest, text_digest, dry_run })
+        };
         let expected = self.config.map(|file| text::read(&file)).transpose()?.map(|text| config::digest(&text));
-        let plan: Changes = client.send(request(expected, true))?;
+        let plan: Changes = client.send(request(None, expected, true))?;
         if self.dry_run {
             return client.print(plan, |plan| lines(&sentences(&plan)) + "Nothing was changed.");
         } else if plan.pipelines.is_empty() {
@@ -33,7 +35,7 @@ impl Apply {
         } else {
             self.consent.seek(&sentences(&plan), plan.one_way)?;
         }
-        client.show(request(Some(plan.digest), false), |done: Changes| match done.pipelines.len() {
+        client.show(request(Some(plan.digest), None, false), |done: Changes| match done.pipelines.len() {
             0 => "This host runs that config already.".into(),
             changed => format!("Changed {} on this host.", count(changed, "pipeline")),
         })

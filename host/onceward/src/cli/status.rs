@@ -30,6 +30,7 @@ fn summary(statuses: &[PipelineStatus]) -> String {
         let waiting: i64 = status.waiting.values().sum();
         let (oldest, dead) =
             (age(status.oldest_unfinished_seconds), status.dead_letters.open + status.dead_letters.redriving);
+        let [waiting, oldest, dead] = row![waiting, oldest, dead].map(|cell| stored(status, cell));
         row![status.name, status.state, plugin(status), or_dash(status.lag), waiting, oldest, dead]
     });
     let table = table(["PIPELINE", "STATE", "PLUGIN", "LAG", "WAITING", "OLDEST", "DEAD"], rows);
@@ -49,8 +50,12 @@ fn detail(status: &PipelineStatus) -> String {
         ("plugin", Some(plugin(status))),
         ("lag", Some(or_dash(status.lag))),
         ("breaker", serde_json::json!(status.breaker).as_str().map(String::from)),
-        ("waiting", (!waiting.is_empty()).then(|| format!("{}; the oldest for {oldest}", waiting.join(", ")))),
-        ("dead letters", Some(format!("{} open, {} redriving", dead.open, dead.redriving))),
+        (
+            "waiting",
+            (!waiting.is_empty() || !status.is_whole())
+                .then(|| stored(status, format!("{}; the oldest for {oldest}", waiting.join(", ")))),
+        ),
+        ("dead letters", Some(stored(status, format!("{} open, {} redriving", dead.open, dead.redriving)))),
         (
             "outbox",
             (outbox.unsent > 0)
@@ -77,6 +82,11 @@ fn detail(status: &PipelineStatus) -> String {
     facts(known.into_iter().chain(notes(status).map(|note| ("note", Some(note)))))
         + "\n"
         + &table(["TOPIC", "PARTITION", "NEXT", "END", "LAG", "OWNER", "STOPPED"], partitions)
+}
+
+/// A figure that only the store knows.
+fn stored(status: &PipelineStatus, figure: String) -> String {
+    or_dash(status.is_whole().then_some(figure))
 }
 
 fn plugin(status: &PipelineStatus) -> String {

@@ -208,9 +208,13 @@ impl Config {
         let folder = path.parent().unwrap_or(Path::new(""));
         config.store.anchor(folder);
         config.admin.anchor(folder);
+        let anchor = |file: &mut Option<PathBuf>| *file = file.as_ref().map(|file| folder.join(file));
+        let endpoints = config.alerts.iter_mut().map(|alerts| &mut alerts.webhook).chain(&mut config.traces);
+        endpoints.for_each(|endpoint| anchor(&mut endpoint.ca_file));
         for (name, pipeline) in &mut config.pipelines {
             pipeline.at = document.locate(&["pipelines", name]);
             pipeline.plugin = folder.join(&pipeline.plugin);
+            pipeline.services.values_mut().for_each(|service| anchor(&mut service.ca_file));
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
         Ok(config)

@@ -38,6 +38,17 @@ fn a_short_config_is_whole() {
 }
 
 #[test]
+fn authorities_lie_beside_the_config() {
+    let table = "{ url = 'https://localhost', ca_file = 'ca.pem' }";
+    let config =
+        parse(&format!("traces = {table}\nalerts.webhook = {table}\n{WHOLE}services.credit = {table}")).unwrap();
+    let service = config.pipelines["orders"].services["credit"].ca_file.clone();
+    for file in [service, config.traces.unwrap().ca_file, config.alerts.unwrap().webhook.ca_file] {
+        assert_eq!(file.unwrap(), Path::new("etc/ca.pem"));
+    }
+}
+
+#[test]
 fn an_sqlite_file_lies_beside_the_config() {
     assert_eq!(parse("").unwrap().store.url, "sqlite://etc/onceward.db");
     assert_eq!(parse("store.url = 'sqlite:///var/o.db'").unwrap().store.url, "sqlite:///var/o.db");

@@ -6,9 +6,9 @@ use axum::http::StatusCode;
 use onceward_store::{Actor, Store};
 use serde_json::json;
 
-use super::{Changes, Host, Pipeline, changes::Action};
+use super::{Changes, Host, Pipeline, changes::Action, plugin};
 use crate::{
-    config::Config,
+    config::{self, Config},
     problem::{Problem, Result},
 };
 
@@ -19,48 +19,80 @@ pub(super) struct Applied {
     pub stores: BTreeMap<String, Store>,
 }
 
+/// Digests that the host's files must have.
+#[derive(Clone, Copy, Default)]
+pub struct Expected<'a> {
+    /// As [`Changes`] gives it.
+    pub plan: Option<&'a str>,
+    /// Of the config's text alone.
+    pub text: Option<&'a str>,
+}
+
+/// A config and its plugin files. Each is read once, so that what is checked is what is deployed.
+pub(super) struct Release {
+    pub config: Config,
+    /// By pipeline.
+    pub plugins: BTreeMap<String, Result<Vec<u8>>>,
+    pub digest: String,
+}
+
+impl Release {
+    fn read(config: Config) -> Self {
+        let plugins =
+            BTreeMap::from_iter(config.pipelines.iter().map(|(name, it)| (name.clone(), plugin::read(&it.plugin))));
+        let digests = plugins.values().map(|file| file.as_deref().map(plugin::digest).unwrap_or_default());
+        let digest = config::digest(&format!("{} {}", config.source.digest, Vec::from_iter(digests).join(" ")));
+        Self { config, plugins, digest }
+    }
+}
+
 impl Applied {
-    /// Reads the host's own file again, with the host's own variables. With `digest`, its text must be that one.
-    fn reread(&self, digest: Option<&str>) -> Result<Config> {
+    /// Reads the host's own files again, with the host's own variables.
+    fn reread(&self, expected: Expected) -> Result<Release> {
         let refused = |code, detail| Problem::new(StatusCode::CONFLICT, code, detail);
         let file = self.config.source.file.as_ref();
         let file = file.ok_or_else(|| refused("no-config-file", "this host has no config file".to_owned()))?;
         let config = Config::load(file)?;
-        if digest.is_some_and(|digest| digest != config.source.digest) {
+        if expected.text.is_some_and(|digest| digest != config.source.digest) {
             let file = path::absolute(file)?;
             let detail = format!("the host reads its own file, {}, and that has another text", file.display());
             return Err(refused("config-differs", detail).fix("put the config there, and apply it again"));
         }
-        Ok(config)
+        let release = Release::read(config);
+        if expected.plan.is_some_and(|digest| digest != release.digest) {
+            let detail = "this host's config or plugin files are not those that the dry run saw".to_owned();
+            return Err(refused("config-differs", detail).fix("run `onceward apply` again"));
+        }
+        Ok(release)
     }
 }
 
 impl Host {
     /// What [`Self::apply`] would do.
-    pub fn changes(&self, digest: Option<&str>) -> Result<Changes> {
+    pub fn changes(&self, expected: Expected) -> Result<Changes> {
         let applied = self.applied.lock();
-        self.compare(&applied.config, &applied.reread(digest)?, &applied.stores)
+        self.compare(&applied.config, &applied.reread(expected)?, &applied.stores)
     }
 
-    pub fn apply(self: &Arc<Self>, digest: Option<&str>, actor: &Actor) -> Result<Changes> {
+    pub fn apply(self: &Arc<Self>, expected: Expected, actor: &Actor) -> Result<Changes> {
         let mut applied = self.applied.lock();
-        let next = applied.reread(digest)?;
+        let next = applied.reread(expected)?;
         let mut changes = self.compare(&applied.config, &next, &applied.stores)?;
 
         let mut stores = applied.stores.clone();
-        let opened = open_stores(&next, &mut stores)?;
+        let opened = open_stores(&next.config, &mut stores)?;
         if !opened.is_empty() {
             changes = self.compare(&applied.config, &next, &stores)?;
         }
         let mut successors = BTreeMap::new();
         for change in changes.pipelines.iter().filter(|it| matches!(it.action, Action::Add | Action::Restart)) {
-            successors.insert(&change.pipeline, self.shared.prepare(&next, &change.pipeline, &stores)?);
+            successors.insert(&change.pipeline, self.shared.prepare(&next.config, &change.pipeline, &stores)?);
         }
         for change in &changes.pipelines {
             let name = &change.pipeline;
             let pipeline = successors.get(name).cloned().map_or_else(|| self.pipeline(name), Ok)?;
             let detail = json!({
-                "host": self.shared.name, "config": changes.digest,
+                "host": self.shared.name, "config": next.config.source.digest,
                 "change": change.action, "changes": change.changes, "grants": change.grants,
             });
             pipeline.store.note(actor, "apply", detail)?;
@@ -69,7 +101,7 @@ impl Host {
 
         // Nothing that runs has changed until here. From here on, what fails is one pipeline's trouble, and shows in
         // its status.
-        *applied = Applied { config: next, stores };
+        *applied = Applied { config: next.config, stores };
         let mut retired = Vec::new();
         for change in &changes.pipelines {
             let (name, words) = (&change.pipeline, [&change.changes[..], &change.grants].concat().join(" "));
@@ -86,9 +118,14 @@ impl Host {
 
         let mut outcome = Ok(());
         for pipeline in self.pipelines() {
-            let deployed = pipeline.deploy_configured(&applied.config.pipelines[&pipeline.name], actor);
-            if successors.contains_key(&pipeline.name) {
-                outcome = outcome.and(Pipeline::start(&pipeline)).and(deployed);
+            let name = &pipeline.name;
+            let deployed = pipeline.deploy_configured(&applied.config.pipelines[name], &next.plugins[name], actor);
+            if successors.contains_key(name) {
+                outcome = outcome.and(Pipeline::start(&pipeline));
+            }
+            if changes.pipelines.iter().any(|change| change.pipeline == *name) {
+                // With a stored version to run, a file that was not deployed shows only as an alarm.
+                outcome = outcome.and(deployed).and(pipeline.report.lock().unfit_file.clone().map_or(Ok(()), Err));
             }
         }
         let in_part = "the config is applied, but for this; see `onceward status`";

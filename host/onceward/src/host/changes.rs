@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Host, Preview,
+    apply::Release,
     plugin::{self, Examined, Loaded},
 };
 use crate::{
@@ -23,11 +24,13 @@ use crate::{
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
-    /// The SHA-256 of the config's text, in hex.
+    /// Stands for the config's text and the content of each plugin file that it names.
     pub digest: String,
     /// Pipelines that are not here are left alone.
     pub pipelines: Vec<PipelineChange>,
     pub changes_grants: bool,
+    /// Whether it deploys a plugin.
+    pub deploys: bool,
     /// Whether it deploys a plugin that raises a state version.
     pub one_way: bool,
     /// What it does not do, though one might think so.
@@ -58,13 +61,19 @@ pub enum Action {
 
 impl Host {
     /// A store that is not among `stores` is taken to be empty, since to open one is to make its tables.
-    pub(super) fn compare(&self, running: &Config, next: &Config, stores: &BTreeMap<String, Store>) -> Result<Changes> {
+    pub(super) fn compare(
+        &self,
+        running: &Config,
+        release: &Release,
+        stores: &BTreeMap<String, Store>,
+    ) -> Result<Changes> {
+        let next = &release.config;
         if let Some(keys) = running.host_changes(next) {
             let detail = format!("{} cannot change while the host runs, since all pipelines share it", quoted(&keys));
             let fix = "restart the host, or take that change back to apply the rest";
             return Err(Problem::new(StatusCode::CONFLICT, "needs-restart", detail).fix(fix));
         }
-        let mut all = Changes { digest: next.source.digest.clone(), ..Changes::default() };
+        let mut all = Changes { digest: release.digest.clone(), ..Changes::default() };
         for (name, old) in running.pipelines.iter().filter(|(name, _)| !next.pipelines.contains_key(*name)) {
             let changes = vec!["It stops on this host. All that it has stored is kept.".into()];
             let grants = grant_changes(Some(old), None);
@@ -90,9 +99,11 @@ impl Host {
             let is_excused = action == Action::Deploy
                 && old.is_some_and(|old| old.plugin == new.plugin)
                 && self.pipeline(name)?.report.lock().unfit_file.is_some();
-            match self.try_plugin(name, new, &stored, action, &mut all.notes) {
+            let file = release.plugins[name].as_deref().map_err(Problem::clone);
+            match file.and_then(|wasm| self.try_plugin(name, new, wasm, &stored, action, &mut all.notes)) {
                 Ok(None) => {}
                 Ok(Some(preview)) => {
+                    all.deploys = true;
                     all.one_way |= preview.one_way;
                     changes.extend(preview.changes);
                 }
@@ -121,19 +132,20 @@ impl Host {
         &self,
         name: &str,
         config: &PipelineConfig,
+        wasm: &[u8],
         stored: &PipelineStore,
         action: Action,
         notes: &mut Vec<String>,
     ) -> Result<Option<Preview>> {
         let (sandbox, policy) = (&self.shared.sandbox, Arc::new(config.policy(name)));
-        let (wasm, lineup) = (plugin::read(&config.plugin)?, stored.lineup()?);
-        let (digest, deployment) = (plugin::digest(&wasm), |id| stored.deployment(id).transpose());
+        let lineup = stored.lineup()?;
+        let (digest, deployment) = (plugin::digest(wasm), |id| stored.deployment(id).transpose());
         let live = lineup.live.and_then(deployment).transpose()?;
         let load = |deployment: Deployment| -> Result<Loaded> {
             Ok(Loaded { compiled: sandbox.compile(&stored.component(&deployment.digest)?)?, deployment })
         };
         if !stored.has_had(&digest)? {
-            let examined = Examined::new(&wasm, sandbox, policy, config)?;
+            let examined = Examined::new(wasm, sandbox, policy, config)?;
             let (live, contender) = (live.map(load).transpose()?, lineup.contender().and_then(deployment).transpose()?);
             return Preview::new(live.as_ref(), contender, examined.upload(), Part::Live { watch: config.watch })
                 .map(Some);

@@ -25,6 +25,7 @@ use std::{
 };
 
 use apply::Applied;
+pub use apply::Expected;
 pub use changes::Changes;
 use heartbeat::Pulse;
 use onceward_outside::{Endpoint, Lists, Redis};
@@ -105,7 +106,7 @@ impl Host {
         let mut pipelines = BTreeMap::new();
         for (name, its_config) in &config.pipelines {
             let pipeline = shared.prepare(config, name, &stores)?;
-            pipeline.deploy_configured(its_config, &actor)?;
+            pipeline.deploy_configured(its_config, &plugin::read(&its_config.plugin), &actor)?;
             pipelines.insert(name.clone(), pipeline);
         }
 

@@ -1,6 +1,7 @@
 //! One pipeline on this host: what its threads and the admin API share.
 
 use std::{
+    mem,
     sync::{Arc, mpsc},
     thread::JoinHandle,
     time::Duration,
@@ -9,7 +10,7 @@ use std::{
 use onceward_engine::{Policy, Time};
 use onceward_kafka::{Cluster, Inspector};
 use onceward_outside::Facts;
-use onceward_runtime::{Hindrance, Mailbox, Note, Status};
+use onceward_runtime::{Backoff, Hindrance, Mailbox, Note, Status, now};
 use onceward_store::{PipelineStore, Store, Switches, Trial};
 use parking_lot::Mutex;
 
@@ -50,7 +51,14 @@ pub struct Pipeline {
     pub(super) findings: Arc<Mutex<Findings>>,
     /// Held from reading the stored switches until they are in force, so that an older reading cannot come last.
     following: Mutex<()>,
+    reload: Mutex<Reload>,
     supervisor: Mutex<Option<(mpsc::Sender<Signal>, JoinHandle<()>)>>,
+}
+
+/// When to try again a version that did not start here. The cause may pass, as a want of memory does.
+struct Reload {
+    not_before: Time,
+    backoff: Backoff,
 }
 
 /// What a lane starts from, and the way to the one that is running.
@@ -103,7 +111,7 @@ impl Pipeline {
             shared: shared.clone(),
             relays: Relays::default(),
             meters: Meters::default(),
-            started_at: onceward_runtime::now(),
+            started_at: now(),
             spans: shared.collector.clone().map(|to| Spans::new(to, shared.name.clone(), name, config.group(name))),
             link: Mutex::default(),
             report: Mutex::new(Report {
@@ -112,6 +120,7 @@ impl Pipeline {
             }),
             findings: Arc::default(),
             following: Mutex::default(),
+            reload: Mutex::new(Reload { not_before: 0, backoff: Backoff::new(1000, 60_000, fastrand::u64(..)) }),
             supervisor: Mutex::default(),
         }))
     }
@@ -131,12 +140,19 @@ impl Pipeline {
         Some(thread)
     }
 
-    /// Has the supervisor follow the store, if these switches are news or it has news for the store.
+    /// Has the supervisor follow the store, if these switches are news, it has news for the store, or a version is
+    /// due another try.
     pub(super) fn notice(&self, switches: &Switches) {
         let differs = self.link.lock().switches != *switches;
-        if (differs || self.findings.lock().are_due()) && !self.following.is_locked() {
+        if (differs || self.is_reload_due() || self.findings.lock().are_due()) && !self.following.is_locked() {
             self.supervisor.lock().as_ref().inspect(|(signals, _)| _ = signals.send(Signal::Follow));
         }
+    }
+
+    fn is_reload_due(&self) -> bool {
+        let not_before = self.reload.lock().not_before;
+        let report = self.report.lock();
+        (report.unfit_deployment.is_some() || report.unfit_trial.is_some()) && now() >= not_before
     }
 
     /// Puts the stored switches and plugin in force on this host. `loaded` saves a compile, if it is that plugin.
@@ -152,7 +168,15 @@ impl Pipeline {
             link.tell(Note::Control(switches.control));
         }
         let lineup = switches.lineup;
-        let Some(id) = lineup.live.filter(|_| lineup != known.lineup) else { return Ok(()) };
+        let is_news = lineup != known.lineup;
+        let Some(id) = lineup.live.filter(|_| is_news || self.is_reload_due()) else { return Ok(()) };
+        {
+            let mut reload = self.reload.lock();
+            if is_news {
+                reload.backoff.succeed();
+            }
+            reload.not_before = now() + reload.backoff.fail();
+        }
 
         let live = self.load(id, loaded.as_ref())?;
         let other = |trial: Trial| if trial.candidate == id { trial.incumbent } else { trial.candidate };
@@ -160,13 +184,20 @@ impl Pipeline {
         self.report.lock().unfit_trial = other.as_ref().err().cloned();
         let trial = lineup.trial.zip(other.ok().flatten());
         let started = live.and_then(|live| Ok((self.handler(&live, trial.as_ref())?, live)));
-        self.report.lock().unfit_deployment = started.as_ref().err().cloned();
+        let is_any_better = {
+            let mut report = self.report.lock();
+            let was_unfit = mem::replace(&mut report.unfit_deployment, started.as_ref().err().cloned()).is_some();
+            started.is_ok() && (was_unfit || report.unfit_trial.is_none())
+        };
+        if !is_news && !is_any_better {
+            return Ok(());
+        }
         let mut link = self.link.lock();
         link.switches.lineup = lineup;
         let (handler, live) =
             started.inspect_err(|problem| tracing::error!(pipeline = self.name, "{}", problem.detail))?;
 
-        if known.lineup.live != lineup.live {
+        if link.plugin.as_ref().is_none_or(|running| running.deployment.id != id) {
             tracing::info!(
                 pipeline = self.name,
                 plugin = live.deployment.name,

@@ -44,12 +44,17 @@ impl<'a> Examined<'a> {
 impl Pipeline {
     /// Deploys the config's file if this pipeline has never had it. If that fails and a stored version is there to
     /// run, it raises an alarm and goes on.
-    pub(super) fn deploy_configured(&self, config: &PipelineConfig, actor: &Actor) -> Result<()> {
+    pub(super) fn deploy_configured(
+        &self,
+        config: &PipelineConfig,
+        file: &Result<Vec<u8>>,
+        actor: &Actor,
+    ) -> Result<()> {
         let locate = |problem| locate(problem, &self.name, config);
-        let deployed = read(&config.plugin).and_then(|wasm| {
-            let digest = digest(&wasm);
+        let deployed = file.as_deref().map_err(Problem::clone).and_then(|wasm| {
+            let digest = digest(wasm);
             if !self.store.has_had(&digest)? {
-                self.store.deploy_once(self.examine(&wasm)?.upload(), self.config.watch, actor)?;
+                self.store.deploy_once(self.examine(wasm)?.upload(), self.config.watch, actor)?;
             }
             Ok(digest)
         });

@@ -3,7 +3,7 @@
 
 use axum::http::StatusCode;
 use onceward_engine::{Report, rfc3339};
-use onceward_store::{Actor, Deployment, Lineup, Mode, Part};
+use onceward_store::{AUTO_ROLLBACK, Actor, Deployment, Lineup, Mode, Operation, Part};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,12 @@ impl Pipeline {
         let lineup = self.store.lineup()?;
         let nowhere = |detail: String| refused("no-earlier-version", detail).fix("use `onceward deploy` instead");
         let live = self.deployment(lineup.live.ok_or_else(|| nowhere(format!("{} has no plugin", self.name)))?)?;
+        let is_named = to.is_some();
+        if !is_named && self.last_move()?.is_some_and(|last| last.action == AUTO_ROLLBACK) {
+            let detail = format!("a host has already rolled back to {}, so this would go back further", live.version);
+            let fix = format!("if you mean that, give --to with an id from `onceward deployments {}`", self.name);
+            return Err(refused("already-rolled-back", detail).fix(fix));
+        }
         let to = to.or(lineup.contender().map(|_| live.id)).or(live.previous);
         let to = self.deployment(to.ok_or_else(|| nowhere(format!("nothing was live before {}", live.version)))?)?;
 
@@ -91,6 +97,14 @@ impl Pipeline {
             let (ours, theirs) = (live.state_version, to.state_version);
             let detail = format!("{} has state version {ours} and {} has {theirs}", live.version, to.version);
             return Err(refused("one-way", detail).fix(format!("deploy a mended plugin with state version {ours}")));
+        }
+        // These would be deploys, with no approval, watch or question.
+        let forward = |detail: String| Err(refused("not-a-rollback", detail).fix("use `onceward deploy` instead"));
+        if to.status == "rolled-back" {
+            return forward(format!("{} was itself rolled back", to.version));
+        } else if is_named && to.state_version > live.state_version {
+            let (ours, theirs) = (live.state_version, to.state_version);
+            return forward(format!("{} would raise the state version from {ours} to {theirs}", to.version));
         }
         self.step_to(to.id, || self.store.roll_back(lineup, to.id, actor))
     }
@@ -107,6 +121,18 @@ impl Pipeline {
             until: trial.until.map(rfc3339),
         };
         Ok(Rollout { live, candidate: Some(candidate), report: self.store.report(trial.candidate)? })
+    }
+
+    fn last_move(&self) -> Result<Option<Operation>> {
+        let mut before = i64::MAX;
+        loop {
+            let page = self.store.operations(before, 100)?;
+            let Some(oldest) = page.last() else { return Ok(None) };
+            before = oldest.id;
+            if let Some(last) = page.into_iter().find(is_move) {
+                return Ok(Some(last));
+            }
+        }
     }
 
     /// Checks that the component can play the part.
@@ -130,6 +156,11 @@ impl Pipeline {
         self.follow(Some(loaded))?;
         Ok(deployment)
     }
+}
+
+/// Whether it changed which versions run.
+pub(super) fn is_move(operation: &Operation) -> bool {
+    ["deploy", "promote", "rollback", AUTO_ROLLBACK].contains(&&*operation.action)
 }
 
 fn refused(code: &str, detail: String) -> Problem {

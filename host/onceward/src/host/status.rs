@@ -12,6 +12,7 @@ use super::{
     Pipeline,
     heartbeat::{Heartbeat, HostStatus},
     pipeline::Report,
+    rollout::is_move,
     totals::Totals,
 };
 use crate::problem::Result;
@@ -214,8 +215,7 @@ fn ends(report: &Report, beats: &[Heartbeat]) -> BTreeMap<Partition, i64> {
 
 /// An automatic rollback needs a person until one next changes the pipeline's versions.
 fn rollback_alarm(operations: &[Operation], since: &str) -> Option<Hindrance> {
-    let moves = ["deploy", "promote", "rollback", AUTO_ROLLBACK];
-    let last = operations.iter().find(|operation| moves.contains(&&*operation.action))?;
+    let last = operations.iter().find(|operation| is_move(operation))?;
     let reason = last.reason.as_ref().filter(|_| last.action == AUTO_ROLLBACK && *last.at > *since)?;
     Some(Hindrance::new(AUTO_ROLLBACK, reason))
 }

@@ -43,7 +43,8 @@ impl Lane {
             hindrance: self.hindrance(now),
             breaker: self.engine.breaker().0,
             assigned: self.assigned.clone().unwrap_or_default(),
-            ends: self.horizon.ends(),
+            // Old ends would show a lag that stands still, or falls to nothing, while the topics may be growing.
+            ends: if self.troubles.broker.is_some() { Default::default() } else { self.horizon.ends() },
             caught_up_at: self.horizon.clock,
             rate: self.throttle.as_ref().map(Throttle::rate),
             rebalances: self.rebalances,

@@ -43,7 +43,7 @@ impl Upload<'_> {
 }
 
 impl PipelineStore {
-    /// Whether the component has ever been live in this pipeline, or been rolled back as a canary.
+    /// Whether the component has ever been deployed in this pipeline, in any part and whatever became of it.
     pub fn has_had(&self, digest: &str) -> Result<bool> {
         self.store.pool.read(|db| self.read_has_had(db, digest))
     }
@@ -81,8 +81,7 @@ impl PipelineStore {
     }
 
     pub(super) fn read_has_had(&self, db: &mut Db, digest: &str) -> Result<bool> {
-        let query = "SELECT id FROM onceward_deployments
-                     WHERE pipeline = $1 AND digest = $2 AND (live_at IS NOT NULL OR status = 'rolled-back') LIMIT 1";
+        let query = "SELECT id FROM onceward_deployments WHERE pipeline = $1 AND digest = $2 LIMIT 1";
         Ok(db.first::<(i64,)>(query, &cells![self.id, digest])?.is_some())
     }
 

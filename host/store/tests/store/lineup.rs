@@ -23,8 +23,8 @@ fn a_file_is_deployed_once_and_a_swap_stays(rig: Rig) {
     let pipeline = &rig.pipeline;
     let live = || pipeline.deployment(pipeline.lineup().unwrap().live.unwrap()).unwrap().unwrap();
     let start = || with_upload("aaaaaaaaaa", |upload| pipeline.deploy_once(upload, WATCH, &operator()).unwrap());
-    deploy(&rig, "aaaaaaaaaa", Part::Shadow);
-    assert!(!pipeline.has_had("aaaaaaaaaa").unwrap(), "a shadow has not had its turn");
+    deploy(&rig, "cccccccccc", Part::Shadow);
+    assert!(pipeline.has_had("cccccccccc").unwrap(), "a shadow counts");
     thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(start)));
     assert_eq!(live().version, "2.0+aaaaaaaa");
 
