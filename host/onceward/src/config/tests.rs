@@ -56,9 +56,9 @@ fn an_sqlite_file_lies_beside_the_config() {
 
 #[test]
 fn kafka_properties_may_be_quoted_or_not() {
-    let config = parse("[kafka.a]\nbootstrap.servers = ['x:1', 'y:2']\n'linger.ms' = 5").unwrap();
+    let config = parse("[kafka.a]\nbootstrap.servers = ['x:1', 'y:2']\n'fetch.min.bytes' = 5").unwrap();
     assert_eq!(config.kafka["a"].0["bootstrap.servers"], "x:1,y:2");
-    assert_eq!(config.kafka["a"].0["linger.ms"], "5");
+    assert_eq!(config.kafka["a"].0["fetch.min.bytes"], "5");
 }
 
 #[test]
