@@ -61,7 +61,7 @@ impl Entry {
 }
 
 impl Cache {
-    const BUDGET: usize = 48 << 20;
+    const BUDGET: usize = 32 << 20;
 
     pub fn get(&self, name: &Name) -> Option<&Entry> {
         self.position(name).map(|position| &self.entries[position])

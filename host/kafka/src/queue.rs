@@ -7,7 +7,7 @@ use onceward_runtime::{Histogram, Mailbox, Note};
 use parking_lot::{Condvar, Mutex};
 
 /// In bytes, by [`Message::weight`](onceward_engine::Message::weight). One more chunk may land on top.
-const CAPACITY: usize = 16 << 20;
+const CAPACITY: usize = 6 << 20;
 
 pub enum Order {
     Read(Vec<(Arc<Source>, i64)>),

@@ -19,6 +19,9 @@ use crate::{
 /// The first half of the key of every pipeline's advisory lock. It spells "once".
 const LOCKS: i32 = 0x6f6e_6365;
 
+/// Roughly the most bytes of dead letters that one page of commands brings.
+const PAGE_BYTES: i64 = 8 << 20;
+
 pub struct LaneStore {
     pipeline: PipelineStore,
     decoder: Decoder,
@@ -264,16 +267,32 @@ impl onceward_runtime::Store for LaneStore {
         // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
         let ours = among("source", sources);
         self.read(|db, _| {
+            let (now, due) = (
+                cells![onceward_runtime::now()],
+                format!("SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id"),
+            );
+            let sizes = format!(
+                "SELECT CAST(COALESCE(length(i.body), 0) AS BIGINT) FROM ({due} LIMIT 4096) c
+                 CROSS JOIN onceward_items i WHERE i.id {} ORDER BY c.id",
+                db.equals("c.item")
+            );
+            let mut bytes = 0;
+            let fits = db.all::<(i64,)>(&sizes, &now)?.into_iter().take_while(|(size,)| {
+                bytes += size;
+                bytes <= PAGE_BYTES
+            });
+            // A power of two, so that few statements are ever prepared.
+            let most = fits.count().next_power_of_two();
             // A command's correction, if it has one, follows its action and a space.
             let query = format!(
                 "SELECT c.id, c.action || COALESCE(' ' || c.correction, ''), {}
-                 FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
+                 FROM ({due} LIMIT {most}) c
                  CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {} ORDER BY c.id",
                 codec::ITEM,
                 db.equals("c.item"),
                 db.equals("i.source")
             );
-            let rows: Vec<codec::ItemRow> = db.all(&query, &cells![onceward_runtime::now()])?;
+            let rows: Vec<codec::ItemRow> = db.all(&query, &now)?;
             let commands = rows.into_iter().map(|mut row| {
                 let order = std::mem::take(&mut row.1);
                 let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));

@@ -1,6 +1,6 @@
 //! Reads from the store, in bulk, what the next piece of work will need.
 
-use std::mem;
+use std::{hint::black_box, mem};
 
 use foldhash::HashSet;
 
@@ -55,6 +55,21 @@ impl Engine {
         let found = self.new_keys.look_up(missing.iter(), |_| false, |names| reader.keys(names))?;
         self.take_keys(found);
         self.load_wants(reader)
+    }
+
+    /// Touches the memory that handling an event will. In a loop this tight the processor waits for several misses at
+    /// once, where the long path of one event would meet them one by one.
+    pub(super) fn warm(&self, input: &Input) {
+        let Input::Event(event) = input else { return };
+        let payload = event.envelope().and_then(|envelope| envelope.payload.first().zip(envelope.payload.last()));
+        let entry = self.scope.keys.get(&event.key);
+        let state = entry.and_then(|entry| entry.key.state.as_ref()?.json.bytes().next());
+        black_box((
+            self.ids.digest(&event.id),
+            payload.map(|(first, last)| first ^ last),
+            entry.map(|entry| entry.batch),
+            state,
+        ));
     }
 
     pub(super) fn load_wants(&mut self, reader: &mut dyn Reader) -> Result<(), Failure> {

@@ -81,6 +81,8 @@ pub struct Engine {
     positions: BTreeMap<SourceId, Position>,
     open: Draft,
     sealed: Option<Draft>,
+    /// Empty, for the next batch to start from.
+    spare: Batch,
     /// The number of the open batch.
     number: u64,
     /// Keys that may have something to run.
@@ -144,6 +146,8 @@ impl Engine {
     /// A batch keeps this many inputs to be done again from. Under a backlog failures are rare, and to let the rest go
     /// while they are still in the processor's cache is worth fetching them again after one.
     const KEPT: usize = 2048;
+    /// How many events at a time are brought into the processor's cache.
+    const WARMED: usize = 64;
     const LONGEST_STRIDE: usize = 4096;
 
     pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
@@ -159,6 +163,7 @@ impl Engine {
             positions: BTreeMap::new(),
             open: Draft::default(),
             sealed: None,
+            spare: Batch::default(),
             number: 1,
             ready: VecDeque::new(),
             suspended: Vec::new(),
@@ -208,6 +213,9 @@ impl Engine {
         let mut left = offered;
         self.load_for(inputs.range(..left), reader)?;
         while left > 0 && self.room() > 0 && self.takes(&inputs[0]) {
+            if (offered - left).is_multiple_of(Self::WARMED) {
+                inputs.iter().take(left.min(Self::WARMED)).for_each(|input| self.warm(input));
+            }
             let input = inputs.pop_front().expect("no more are taken than there were");
             left -= 1;
             match input {
@@ -261,6 +269,16 @@ impl Engine {
         self.scope.keys.evict(self.number - 1);
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
         self.most_rows = self.most_rows.max(2 * batch.rows.len()).min(Self::MOST_ROWS);
+    }
+
+    /// Takes a committed batch back for its memory, which is cheaper to use again than to get afresh.
+    pub fn recycle(&mut self, batch: Batch) {
+        fn emptied<T>(mut used: Vec<T>) -> Vec<T> {
+            let is_worth_keeping = used.capacity() <= 4 * used.len();
+            used.clear();
+            if is_worth_keeping { used } else { Vec::new() }
+        }
+        self.spare = Batch { records: emptied(batch.records), keys: emptied(batch.keys), ..Batch::default() };
     }
 
     /// Whether [`Engine::reset`] would return every uncommitted event. If not, read again from the stored positions.

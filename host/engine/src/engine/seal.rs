@@ -64,7 +64,7 @@ impl Engine {
         self.ids.seal();
         self.business_keys.seal();
         self.number += 1;
-        self.open.batch.records.reserve(batch.records.len());
+        self.open.batch = mem::take(&mut self.spare);
         self.sealed = Some(draft);
         Some(batch)
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, mem};
 
-use onceward_engine::{Batch, BreakerState, Clock, Failure, Input, Load, Time};
+use onceward_engine::{BreakerState, Clock, Failure, Input, Load, Record, Time};
 
 use super::Lane;
 use crate::End;
@@ -30,9 +30,10 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn committed(&mut self, batch: &Batch) {
+    /// With the records, if rate control wants their times.
+    pub fn committed(&mut self, records: &[Record]) {
         self.has_moved = true;
-        for record in batch.records.iter().filter(|record| record.last.micros > 0) {
+        for record in records.iter().filter(|record| record.last.micros > 0) {
             self.handled = (self.handled.0 + 1, self.handled.1 + u64::from(record.last.micros));
         }
     }

@@ -91,7 +91,7 @@ impl Lane {
     const CONTENDED: u32 = 40;
     /// With more events than this unread, a batch fills for up to this many milliseconds.
     const BACKLOG: i64 = 4096;
-    const FILL: Time = 250;
+    const FILL: Time = 100;
 
     pub fn new(ports: Ports, settings: Settings) -> Self {
         let Settings { policy, store_id, start_at, rate, control, seed } = settings;
@@ -276,8 +276,9 @@ impl Lane {
         }
         self.horizon
             .progressed(batch.progress.iter().map(|advance| (advance.source.partition.clone(), advance.next_offset)));
-        self.schedule.committed(&batch);
+        self.schedule.committed(if self.throttle.is_some() { &batch.records } else { &[] });
         self.ports.observer.committed(&batch, now - began);
+        self.engine.recycle(batch);
 
         self.contention = self.contention.saturating_sub(1);
         self.failures = 0;
