@@ -28,7 +28,10 @@ fn two_owners(sabotage: &str) {
     rival.wait_ready();
     rig.store.query(sabotage);
     let load = rig.load();
-    let has_worked = |host: &Host| host.get("/metrics").body.contains("outcome=\"applied\"");
+    let has_worked = |host: &Host| {
+        let page = host.get("/metrics").body;
+        page.lines().any(|line| line.contains("outcome=\"applied\"") && !line.ends_with(" 0"))
+    };
     wait_until("both hosts to join", PATIENCE, || {
         [&host, &rival].iter().all(|it| rebalances(it) > 0 && has_worked(it))
     });
