@@ -127,7 +127,7 @@ impl Context<'_> {
         max_age: Option<Duration>,
     ) -> Result<Vec<R>> {
         let rows = self.host.lookup(name, arguments.into_iter().collect(), max_age)?;
-        json::parse(rows.as_bytes()).or_else(|error| retry(format!("the rows of lookup {name:?}: {error}")))
+        json::parse_text(&rows).or_else(|error| retry(format!("the rows of lookup {name:?}: {error}")))
     }
 }
 

@@ -3,7 +3,12 @@
 use serde::de::DeserializeOwned;
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(json).map_err(|error| explain::<T>(json, &error))
+    parse_text(str::from_utf8(json).map_err(|error| format!("it is not UTF-8: {error}"))?)
+}
+
+/// Quicker than bytes, in which each string would be checked on its own.
+pub fn parse_text<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|error| explain::<T>(json.as_bytes(), &error))
 }
 
 /// As [`parse`], but refuses an array, from which serde would fill a struct's fields by position.

@@ -50,7 +50,7 @@ fn read<S: State>(version: u32, json: &str) -> Result<S> {
 
 /// The fault is not the event's, so this is a retry: the key keeps its order until the state or the plugin is mended.
 fn parse<S: State>(json: &str) -> Result<S> {
-    json::parse(json.as_bytes()).or_else(|error| {
+    json::parse_text(json).or_else(|error| {
         let name = type_name::<S>();
         retry(format!("the stored state is not a {name}: {error}; repair the key, or deploy a plugin that reads it"))
     })

@@ -30,7 +30,7 @@ impl Guess {
     pub fn look_up<'a, T, E>(
         &mut self,
         names: impl Iterator<Item = &'a Name>,
-        is_known: impl Fn(&Name) -> bool,
+        mut is_known: impl FnMut(&Name) -> bool,
         read: impl FnOnce(&[Name]) -> Result<Vec<(Name, T)>, E>,
     ) -> Result<Vec<(Name, T)>, E> {
         let trusts = self.run >= self.run_needed;

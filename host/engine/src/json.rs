@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer as _,
-    de::{MapAccess, Visitor},
+    de::{IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
@@ -67,7 +67,7 @@ pub(crate) fn scalar(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn check(json: &str) -> serde_json::Result<()> {
-    serde_json::from_str::<&RawValue>(json).map(drop)
+    serde_json::from_str::<IgnoredAny>(json).map(drop)
 }
 
 /// Picks one member of an object.

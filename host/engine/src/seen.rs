@@ -21,7 +21,7 @@ pub(crate) struct Seen {
     sealed: IndexMap<Name, Digest, RandomState>,
     /// What the store had of the names that this step looked up.
     stored: HashMap<Name, Digest>,
-    /// The business keys that this step looked up. They are asked about again when their event's turn comes.
+    /// The names that this step looked up, here or in the store. Any other is taken to be new.
     asked: HashSet<Name>,
     guess: Guess,
 }
@@ -39,14 +39,14 @@ impl Seen {
         reader: &mut dyn Reader,
     ) -> Result<(), Failure> {
         let is_uncommitted = |name: &Name| self.open.contains_key(name) || self.sealed.contains_key(name);
+        let mut ask = |name: &Name| self.asked.insert(name.clone()) && !is_uncommitted(name);
         let mut read = |names: &[Name]| reader.digests(self.index, names);
         let found = match self.index {
-            Index::EventIds => self.guess.look_up(names, is_uncommitted, read)?,
+            Index::EventIds => self.guess.look_up(names, |name| !ask(name), read)?,
             // Only applying takes a business key. After a wrong guess, a duplicate that called a service or was
             // rejected would never meet the index, so these are not guessed at.
             Index::BusinessKeys => {
-                let names: Vec<_> =
-                    names.filter(|name| !is_uncommitted(name) && self.asked.insert((*name).clone())).cloned().collect();
+                let names: Vec<_> = names.filter(|name| ask(name)).cloned().collect();
                 if names.is_empty() { Vec::new() } else { read(&names)? }
             }
         };
@@ -56,6 +56,7 @@ impl Seen {
 
     /// The digest that the name is taken under, if it is.
     pub fn digest(&self, name: &Name) -> Option<Digest> {
+        let name = self.asked.get(name)?;
         self.open.get(name).or_else(|| self.sealed.get(name)).or_else(|| self.stored.get(name)).copied()
     }
 

@@ -55,12 +55,11 @@ CREATE TABLE onceward_events (
     source       BIGINT NOT NULL,
     kafka_offset BIGINT NOT NULL,
     deployment   BIGINT NOT NULL,
-    attempt      BIGINT NOT NULL,
     processed_at BIGINT NOT NULL,
-    duration_us  BIGINT NOT NULL,
     digest       BIGINT NOT NULL,
     occurred_at  BIGINT NOT NULL,
-    audited      BIGINT NOT NULL,
+    -- Of its one attempt. Null if its attempts are in onceward_attempts.
+    duration_us  BIGINT,
     event_id     {name} NOT NULL,
     key          {name} NOT NULL,
     status       TEXT   NOT NULL,
@@ -285,9 +284,9 @@ SELECT p.name AS pipeline, a.event_id, CASE WHEN substr(a.key, 1, 2) <> '\-' THE
        s.topic, s.kafka_partition, a.kafka_offset, a.status, d.version AS plugin_version,
        {time a.processed_at} AS processed_at, p.consumer_group, a.attempt, a.duration_us, a.code, a.reason
 FROM (
-    SELECT pipeline, source, kafka_offset, deployment, attempt, processed_at, duration_us, event_id, key, status,
-           CAST(NULL AS TEXT) AS code, CAST(NULL AS TEXT) AS reason
-    FROM onceward_events WHERE audited = 0
+    SELECT pipeline, source, kafka_offset, deployment, CAST(1 AS BIGINT) AS attempt, processed_at, duration_us,
+           event_id, key, status, CAST(NULL AS TEXT) AS code, CAST(NULL AS TEXT) AS reason
+    FROM onceward_events WHERE duration_us IS NOT NULL
     UNION ALL
     SELECT * FROM onceward_attempts
 ) a

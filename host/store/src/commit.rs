@@ -3,7 +3,7 @@
 //! Partitions are locked first, then keys, each in one order. Whatever comes after is written under its key's lock,
 //! which is what gives a key's outbox rows their order.
 
-use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Record};
+use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Name, Record};
 
 use crate::{
     Error, Result,
@@ -20,12 +20,7 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
     db.insert("onceward_business_keys", "pipeline, business_key, digest", business_keys)?;
     items(db, pipeline, &batch.items)?;
 
-    let attempts = batch.attempts.iter().map(|attempt| {
-        let fault = attempt.fault.as_deref();
-        let why = cells![fault.map(|fault| &*fault.code), fault.map(|fault| &*fault.reason)];
-        join::<12>(attempt_cells(pipeline, attempt), why)
-    });
-    db.insert("onceward_attempts", &format!("{ATTEMPT}, code, reason"), attempts)?;
+    attempts(db, pipeline, &batch.attempts)?;
 
     let hints = batch.hints.iter().map(|hint| cells![hint.source, hint.clock as i64, hint.due, json(&hint.keys)]);
     db.insert("onceward_hints", "source, clock, due, keys", hints)?;
@@ -85,12 +80,12 @@ fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
             timers
         ]
     }
-    let mut writes: Vec<_> = writes.iter().map(|write| (write.expected.is_some(), &*write.name, write)).collect();
-    writes.sort_by_key(|(is_known, name, _)| (*is_known, *name));
-    let (absent, known) = writes.split_at(writes.partition_point(|(is_known, ..)| !is_known));
+    let (known, absent): (Vec<_>, Vec<_>) = writes.iter().partition(|write| write.expected.is_some());
+    let expected = known.len();
     let updated = db.execute_over(
         &format!("pipeline, key, {VALUES}, expected"),
-        known.iter().map(|(.., write)| join::<12>(row(pipeline, write), cells![write.expected])),
+        in_index_order(known, |write| &write.name)
+            .map(|write| join::<12>(row(pipeline, write), cells![write.expected])),
         &format!(
             "UPDATE onceward_keys AS k SET {} FROM input
              WHERE k.pipeline {} AND k.key = input.key AND k.version = input.expected",
@@ -98,34 +93,53 @@ fn keys(db: &mut Db, pipeline: i64, writes: &[KeyWrite]) -> Result<()> {
             db.equals("input.pipeline")
         ),
     )?;
-    unchanged(updated, known.len(), "a key")?;
+    unchanged(updated, expected, "a key")?;
     db.insert(
         "onceward_keys",
         &format!("pipeline, key, {VALUES}"),
-        absent.iter().map(|(.., write)| row(pipeline, write)),
+        in_index_order(absent, |write| &write.name).map(|write| row(pipeline, write)),
     )
 }
 
-const ATTEMPT: &str =
-    "pipeline, event_id, key, source, kafka_offset, status, deployment, attempt, processed_at, duration_us";
-
-fn attempt_cells(pipeline: i64, attempt: &Attempt) -> [Cell<'_>; 10] {
-    let Attempt { id, key, source, offset, outcome, deployment, number, at, micros, .. } = attempt;
-    cells![pipeline, id, key, *source, *offset, <&str>::from(outcome), *deployment, *number, *at, *micros]
+fn attempts(db: &mut Db, pipeline: i64, attempts: &[Attempt]) -> Result<()> {
+    let rows = attempts.iter().map(|attempt| {
+        let Attempt { id, key, source, offset, outcome, deployment, number, at, micros, fault } = attempt;
+        let (code, reason) = fault.as_ref().map(|fault| (&*fault.code, &*fault.reason)).unzip();
+        cells![
+            pipeline,
+            id,
+            key,
+            *source,
+            *offset,
+            <&str>::from(outcome),
+            *deployment,
+            *at,
+            *micros,
+            *number,
+            code,
+            reason
+        ]
+    });
+    db.insert("onceward_attempts", &format!("{HANDLED}, attempt, code, reason"), rows)
 }
 
+/// The columns that records and attempts share.
+const HANDLED: &str = "pipeline, event_id, key, source, kafka_offset, status, deployment, processed_at, duration_us";
+
 fn records(db: &mut Db, pipeline: i64, records: &[Record]) -> Result<()> {
-    fn row(pipeline: i64, record: &Record) -> [Cell<'_>; 13] {
-        join(attempt_cells(pipeline, &record.last), cells![record.audited, record.digest, record.occurred_at])
+    fn row(pipeline: i64, record: &Record) -> [Cell<'_>; 11] {
+        let Record { audited, digest, occurred_at, last, .. } = record;
+        let Attempt { id, key, source, offset, outcome, deployment, at, micros, .. } = last;
+        let (status, micros) = (<&str>::from(outcome), (!audited).then_some(*micros));
+        cells![pipeline, id, key, *source, *offset, status, *deployment, *at, micros, *digest, *occurred_at]
     }
-    let columns = format!("{ATTEMPT}, audited, digest, occurred_at");
-    let (mut new, known): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.is_new);
-    // In the index's own order, neighbours share pages, and two hosts cannot wait for each other.
-    new.sort_by(|one, other| one.last.id.cmp(&other.last.id));
-    db.insert("onceward_events", &columns, new.iter().map(|record| row(pipeline, record)))?;
+    let columns = format!("{HANDLED}, digest, occurred_at");
+    let (new, known): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.is_new);
+    let new = in_index_order(new, |record| &record.last.id);
+    db.insert("onceward_events", &columns, new.map(|record| row(pipeline, record)))?;
     let update = format!(
         "UPDATE onceward_events AS e SET {} FROM input WHERE e.pipeline {} AND e.event_id = input.event_id",
-        assign("key, status, deployment, attempt, processed_at, duration_us, audited, digest, occurred_at"),
+        assign("key, status, deployment, processed_at, duration_us, digest, occurred_at"),
         db.equals("input.pipeline")
     );
     db.execute_over(&columns, known.iter().map(|record| row(pipeline, record)), &update).map(drop)
@@ -190,6 +204,19 @@ fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
          WHERE i.pipeline {ours} AND i.key = input.key AND i.seq = input.seq"
     ));
     db.execute_over("pipeline, key, seq", finished, &format!("DELETE FROM onceward_items WHERE id {ids}")).map(drop)
+}
+
+/// In this order neighbours share pages, and two hosts cannot wait for each other.
+fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSizeIterator<Item = &T> {
+    // The first 32 bytes, as numbers, settle nearly every comparison without a look at the row.
+    let start = |name: &str| {
+        let (mut bytes, length) = ([[0; 16]; 2], name.len().min(32));
+        bytes.as_flattened_mut()[..length].copy_from_slice(&name.as_bytes()[..length]);
+        bytes.map(u128::from_be_bytes).into()
+    };
+    let mut rows: Vec<((u128, u128), _)> = rows.into_iter().map(|row| (start(name(row)), row)).collect();
+    rows.sort_by(|(one, row), (other, next)| one.cmp(other).then_with(|| name(row).cmp(name(next))));
+    rows.into_iter().map(|(_, row)| row)
 }
 
 pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {

@@ -64,12 +64,7 @@ impl Engine {
         let payload = event.envelope().and_then(|envelope| envelope.payload.first().zip(envelope.payload.last()));
         let entry = self.scope.keys.get(&event.key);
         let state = entry.and_then(|entry| entry.key.state.as_ref()?.json.bytes().next());
-        black_box((
-            self.ids.digest(&event.id),
-            payload.map(|(first, last)| first ^ last),
-            entry.map(|entry| entry.batch),
-            state,
-        ));
+        black_box((payload.map(|(first, last)| first ^ last), entry.map(|entry| entry.batch), state));
     }
 
     pub(super) fn load_wants(&mut self, reader: &mut dyn Reader) -> Result<(), Failure> {

@@ -126,6 +126,8 @@ struct Draft {
     /// Whether some of its events are not among `inputs`.
     has_let_go: bool,
     has_spent: bool,
+    /// Whether an id that was taken to be new is in it twice.
+    has_guessed_wrong: bool,
     started_at: Option<Time>,
     /// Events taken in, and runs of stored items.
     work: usize,
@@ -245,7 +247,7 @@ impl Engine {
         if self.has_changes() {
             self.open.started_at.get_or_insert(clocks.wall);
         }
-        Ok(())
+        if self.open.has_guessed_wrong { Err(Failure::Conflict) } else { Ok(()) }
     }
 
     /// The sealed batch is in the store.

@@ -108,6 +108,7 @@ impl Engine {
         let position = self.ids.take(id, event.digest);
         match records.get_mut(position) {
             Some(earlier) => {
+                self.open.has_guessed_wrong |= record.is_new;
                 record.is_new = earlier.is_new;
                 *earlier = record;
             }

@@ -19,7 +19,8 @@ export function deployments(name, until) {
   const upload = uploadForm(name);
 
   /** @param {Deployment} row */
-  const goBack = (row) => row.live_at && row.status === "replaced" && rollbackButton(name, row.id, row.version, "small");
+  const goBack = (row) =>
+    row.live_at && row.status === "replaced" && rollbackButton(name, row.id, row.version, "small");
   /** @param {Page<Deployment>} page */
   const list = (page) => [
     table(

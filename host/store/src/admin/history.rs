@@ -101,7 +101,7 @@ impl Store {
 
 impl PipelineStore {
     pub fn event(&self, id: &Name) -> Result<Option<EventHistory>> {
-        const COLUMNS: &str = "processed_at, status, attempt, source, kafka_offset, deployment, duration_us";
+        const COLUMNS: &str = "processed_at, status, source, kafka_offset, deployment, duration_us";
         self.store.pool.read(|db| {
             let event = cells![self.id, id];
             let record =
@@ -110,10 +110,10 @@ impl PipelineStore {
             let query = format!(
                 "SELECT a.processed_at, a.status, a.attempt, s.topic, s.kafka_partition, a.kafka_offset, d.version,
                         a.duration_us, a.code, a.reason
-                 FROM (SELECT {COLUMNS}, code, reason FROM onceward_attempts WHERE pipeline = $1 AND event_id = $2
+                 FROM (SELECT {COLUMNS}, attempt, code, reason FROM onceward_attempts WHERE pipeline = $1 AND event_id = $2
                        UNION ALL
-                       SELECT {COLUMNS}, NULL, NULL FROM onceward_events WHERE pipeline = $1 AND event_id = $2
-                       AND audited = 0) a
+                       SELECT {COLUMNS}, 1, NULL, NULL FROM onceward_events WHERE pipeline = $1 AND event_id = $2
+                       AND duration_us IS NOT NULL) a
                  LEFT JOIN onceward_sources s ON s.id = a.source
                  LEFT JOIN onceward_deployments d ON d.id = a.deployment
                  ORDER BY a.processed_at LIMIT {MOST}"
