@@ -37,6 +37,8 @@ fn a_list_is_in_force_on_the_host_that_was_asked_and_soon_on_another() {
     check("one", false);
     check("three", true);
 
+    fs::write(asked.folder().join("list.txt"), "\r\n").unwrap();
+    assert_says(asked.cli(&["lists", "replace", "blocked", "list.txt"]).failed(), &["no values", "--empty"]);
     asked.delete("/v1/lists/blocked/entries/two").ok();
     asked.cli(&["lists", "add", "blocked", "four"]).ok();
     assert_eq!(asked.cli(&["lists", "show", "blocked"]).ok(), "four\nthree\n");

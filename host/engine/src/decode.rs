@@ -155,6 +155,10 @@ fn bounded(what: &str, bytes: &[u8]) -> Result<Name, Fault> {
 
 fn time(name: &str, text: &str) -> Result<Time, Fault> {
     match text.parse().or_else(|_| text.parse().map(jiff::Timestamp::as_millisecond)) {
+        // As seconds these are the years 2001 to 2286, and as milliseconds the spring of 1970.
+        Ok(1_000_000_000..10_000_000_000) if text.parse::<Time>().is_ok() => {
+            Err(undecodable(format!("{name} {text} looks like epoch seconds; send milliseconds, or an RFC 3339 time")))
+        }
         Ok(time @ 0..=LAST_TIME) => Ok(time),
         Ok(_) => Err(undecodable(format!("{name} {text:?} is not between the years 1970 and 9998"))),
         Err(_) if text.parse::<jiff::civil::DateTime>().is_ok() => {

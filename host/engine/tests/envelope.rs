@@ -135,7 +135,7 @@ fn any_bytes_make_an_event_that_both_stores_can_keep() {
 fn order_spacing_escapes_and_a_bom_change_nothing() {
     for_seeds(|random| {
         let (id, event_type, payload) = (text(random), text(random), value(random, 3));
-        let (version, at) = (random.u32(..), random.i64(0..=LAST_TIME));
+        let (version, at) = (random.u32(..), random.i64(10_000_000_000..=LAST_TIME));
         let [one, other] = [(); 2].map(|()| {
             let members = [
                 ("eventId", quote(random, &id)),
@@ -166,6 +166,12 @@ fn a_numeric_id_keeps_its_digits() {
 }
 
 #[test]
+fn epoch_seconds_are_not_taken_for_a_time_in_1970() {
+    let event = decode(&body(&[("occurredAt", "1798880400")]));
+    assert!(matches!(event.content, Content::Invalid(fault) if fault.reason.contains("epoch seconds")));
+}
+
+#[test]
 fn a_mended_message_is_no_duplicate_of_the_broken_one() {
     let digest = |time| decode(&body(&[("occurredAt", time)])).digest;
     assert_ne!(digest(r#""2027-01-02T09:00:00""#), digest(r#""2027-01-02T09:00:00Z""#));
@@ -182,7 +188,7 @@ fn the_digest_covers_the_type_and_the_payload_and_not_the_time() {
 #[test]
 fn a_time_is_the_same_in_any_zone() {
     for_seeds(|random| {
-        let (at, minutes) = (random.i64(100_000_000..4_000_000_000_000), random.i64(-720..=840));
+        let (at, minutes) = (random.i64(10_000_000_000..4_000_000_000_000), random.i64(-720..=840));
         let (sign, local) = (if minutes < 0 { '-' } else { '+' }, rfc3339(at + minutes * 60_000).replace('Z', "999"));
         let written = format!("\"{local}{sign}{:02}:{:02}\"", minutes.abs() / 60, minutes.abs() % 60);
         assert_eq!(envelope(&decode(&body(&[("occurredAt", &written)]))).occurred_at, at);

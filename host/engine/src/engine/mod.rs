@@ -150,7 +150,7 @@ impl Engine {
     const KEPT: usize = 2048;
     /// How many events at a time are brought into the processor's cache.
     const WARMED: usize = 64;
-    const LONGEST_STRIDE: usize = 4096;
+    const LONGEST_STRIDE: usize = 2048;
 
     pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
         Self {

@@ -71,13 +71,13 @@ fn a_backlog_waits_behind_a_bounded_queue() {
     let mut lane = Lane::reading(&cluster, &[(0, 0), (1, 0)]);
     // Each round leaves the fetcher twice as long to run ahead, until it is seen to have filled the queue.
     let mut requests = 50;
-    while lane.take(usize::MAX) < 160 {
+    while lane.take(usize::MAX) < 55 {
         lane.read(&[(0, 0), (1, 0)]);
         (0..requests).for_each(|_| drop(lane.feed.inspect(&[orders(0)], None).unwrap()));
         requests *= 2;
         assert!(requests < 1_000_000, "the queue never filled");
     }
-    assert!(lane.events.len() < 175, "16 MiB is 168 of these, not {}", lane.events.len());
+    assert!(lane.events.len() < 70, "6 MiB is 63 of these, not {}", lane.events.len());
     lane.until_events(640);
     assert_eq!([lane.offsets(0), lane.offsets(1)], [Vec::from_iter(0..320), Vec::from_iter(0..320)]);
 }

@@ -1,6 +1,6 @@
 //! `onceward lists`
 
-use std::{fs, path::PathBuf};
+use std::{fs, io, path::PathBuf};
 
 use onceward_engine::Name;
 use onceward_outside::ListHead;
@@ -16,8 +16,8 @@ use crate::{
         Page,
         lists::{Entry, Replaced},
     },
-    problem::Result,
-    text::{printable, unreadable},
+    problem::{Problem, Result},
+    text::{decode, printable, unreadable},
 };
 
 #[derive(clap::Args)]
@@ -42,7 +42,13 @@ enum Command {
     /// Remove a value
     Remove(Value),
     /// Replace a whole list at once from a file, a value a line
-    Replace { list: String, file: PathBuf },
+    Replace {
+        list: String,
+        file: PathBuf,
+        /// Take a file with no values, and so empty the list
+        #[arg(long)]
+        empty: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -66,8 +72,13 @@ impl Lists {
             Some(Command::Has(value)) => value.send(Method::GET, client),
             Some(Command::Add(value)) => value.send(Method::PUT, client),
             Some(Command::Remove(value)) => value.send(Method::DELETE, client),
-            Some(Command::Replace { list, file }) => {
+            Some(Command::Replace { list, file, empty }) => {
                 let text = fs::read(&file).map_err(|error| unreadable(&file, &error))?;
+                // An export that failed must not switch a block list off.
+                if !empty && io::read_to_string(decode(&text[..])).is_ok_and(|text| text.trim().is_empty()) {
+                    let problem = Problem::invalid("empty-list", format!("{} has no values", file.display()));
+                    return Err(problem.fix("pass --empty to empty the list"));
+                }
                 let request = client.request(Method::PUT, &["lists", &list]).body(text);
                 client
                     .show(request, |replaced: Replaced| format!("{list} now has {}.", count(replaced.entries, "value")))

@@ -62,7 +62,6 @@ fn detail(status: &PipelineStatus) -> String {
                 .then(|| format!("{} unsent; the oldest for {}", outbox.unsent, age(outbox.oldest_seconds))),
         ),
         ("rate", status.rate.map(|rate| format!("at most {rate:.0} events a second"))),
-        ("shedding", (!status.shed.is_empty()).then(|| Vec::from_iter(status.shed.iter().cloned()).join(", "))),
         ("caught up to", status.caught_up_at.clone()),
     ];
     let partitions = status.partitions.iter().map(
@@ -99,5 +98,6 @@ fn notes(status: &PipelineStatus) -> impl Iterator<Item = String> {
         .held_key
         .iter()
         .map(|held| format!("the key {:?} is held, with {} behind it", held.key, count(held.behind, "event")));
-    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held)
+    let shed = status.shed.iter().map(|event_type| format!("events of the type {event_type:?} are being shed"));
+    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held).chain(shed)
 }

@@ -146,7 +146,9 @@ impl Host {
         pipelines.get(name).cloned().ok_or_else(|| {
             let problem = Problem::not_found("unknown-pipeline", format!("this host has no pipeline named {name:?}"));
             match nearest(name, pipelines.keys().map(String::as_str)) {
-                Some(meant) => problem.fix(format!("did you mean {meant:?}?")),
+                Some(meant) => problem.fix(format!(
+                    "did you mean {meant:?}? For a new one, add it to the config and run `onceward apply`"
+                )),
                 None => problem,
             }
         })

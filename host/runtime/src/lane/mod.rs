@@ -276,6 +276,10 @@ impl Lane {
         }
         self.horizon
             .progressed(batch.progress.iter().map(|advance| (advance.source.partition.clone(), advance.next_offset)));
+        // The store gets its next batch before anything slower is done with this one.
+        if self.failure.is_none() {
+            self.commit(now);
+        }
         self.schedule.committed(if self.throttle.is_some() { &batch.records } else { &[] });
         self.ports.observer.committed(&batch, now - began);
         self.engine.recycle(batch);
