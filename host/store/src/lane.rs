@@ -269,10 +269,10 @@ impl onceward_runtime::Store for LaneStore {
         self.read(|db, _| {
             let (now, due) = (
                 cells![onceward_runtime::now()],
-                format!("SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id"),
+                format!("SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024"),
             );
             let sizes = format!(
-                "SELECT CAST(COALESCE(length(i.body), 0) AS BIGINT) FROM ({due} LIMIT 4096) c
+                "SELECT CAST(COALESCE(length(i.body), 0) AS BIGINT) FROM ({due}) c
                  CROSS JOIN onceward_items i WHERE i.id {} ORDER BY c.id",
                 db.equals("c.item")
             );
@@ -286,8 +286,9 @@ impl onceward_runtime::Store for LaneStore {
             // A command's correction, if it has one, follows its action and a space.
             let query = format!(
                 "SELECT c.id, c.action || COALESCE(' ' || c.correction, ''), {}
-                 FROM ({due} LIMIT {most}) c
-                 CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {} ORDER BY c.id",
+                 FROM ({due}) c
+                 CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {}
+                 ORDER BY c.id LIMIT {most}",
                 codec::ITEM,
                 db.equals("c.item"),
                 db.equals("i.source")
