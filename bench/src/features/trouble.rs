@@ -46,6 +46,11 @@ pub fn neighbours(postgres: &Postgres) -> Figures {
     figures.push(("Those keys, while 100,000 events pile up behind a held key".into(), report(&rig, rate, healthy)));
 
     let rig = start();
+    let behind = (0..100_000).map(|_| Event::new("Count", "held", json!({"n": 1})));
+    rig.drain([&mut [hold()].into_iter().chain(behind)]);
+    figures.push(("Those keys, once they have".into(), report(&rig, pace(&rig, usize::MAX, &count), healthy)));
+
+    let rig = start();
     let parking = rig.drain([
         &mut (0..1_000_000).map(|number| Event::new("NotYet", format!("early-{number}"), json!({"count": 1})))
     ]);

@@ -88,6 +88,10 @@ impl Inbox {
 
     pub fn put(&mut self, item: Item) {
         let index = self.items.partition_point(|other| other.seq < item.seq);
+        // Most inboxes never hold a second item.
+        if self.items.capacity() == 0 {
+            self.items.reserve_exact(1);
+        }
         self.items.insert(index, item);
     }
 

@@ -32,7 +32,10 @@ impl Engine {
         if item.is_unrecorded {
             self.record(&mut item, Outcome::Parked, 0);
         }
-        item.batch = self.number;
+        if mem::replace(&mut item.batch, self.number) != self.number {
+            // It will be in its inbox, in the batch, and in the rows that are made from that.
+            self.open.bytes += 4 * size_of::<Item>();
+        }
         self.scope.keys.entry(&item.key).inbox.put(item);
     }
 
