@@ -114,6 +114,12 @@ run_tests() {
     for workspace in "${guests[@]}"; do
         guest "$workspace" test -- "$@"
     done
+    # A first build of the plugins takes minutes, which no test's deadline should have to cover.
+    host build --bins
+    local plugin target=${CARGO_TARGET_DIR:-target}
+    for plugin in plugins/*/src tests/plugins/*/src; do
+        step "$target/release/onceward" build "${plugin%/src}" --out "$target/plugin.wasm"
+    done
     # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
     RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} host test --no-fail-fast -- "$@"
 }
