@@ -267,33 +267,30 @@ impl onceward_runtime::Store for LaneStore {
         // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
         let ours = among("source", sources);
         self.read(|db, _| {
-            let (now, due) = (
-                cells![onceward_runtime::now()],
-                format!("SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024"),
-            );
             let sizes = format!(
-                "SELECT CAST(COALESCE(length(i.body), 0) AS BIGINT) FROM ({due}) c
+                "SELECT c.id, CAST(COALESCE(length(i.body), 0) AS BIGINT)
+                 FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
                  CROSS JOIN onceward_items i WHERE i.id {} ORDER BY c.id",
                 db.equals("c.item")
             );
             let mut bytes = 0;
-            let fits = db.all::<(i64,)>(&sizes, &now)?.into_iter().take_while(|(size,)| {
+            let due = db.all::<(i64, i64)>(&sizes, &cells![onceward_runtime::now()])?;
+            let page = due.into_iter().take_while(|(_, size)| {
                 bytes += size;
-                bytes <= PAGE_BYTES
+                bytes - size < PAGE_BYTES
             });
-            // A power of two, so that few statements are ever prepared.
-            let most = fits.count().next_power_of_two();
             // A command's correction, if it has one, follows its action and a space.
             let query = format!(
                 "SELECT c.id, c.action || COALESCE(' ' || c.correction, ''), {}
-                 FROM ({due}) c
-                 CROSS JOIN onceward_items i CROSS JOIN onceward_sources s WHERE i.id {} AND s.id {}
-                 ORDER BY c.id LIMIT {most}",
+                 FROM input CROSS JOIN onceward_commands c CROSS JOIN onceward_items i CROSS JOIN onceward_sources s
+                 WHERE c.id {} AND i.id {} AND s.id {}",
                 codec::ITEM,
+                db.equals("input.id"),
                 db.equals("c.item"),
                 db.equals("i.source")
             );
-            let rows: Vec<codec::ItemRow> = db.all(&query, &now)?;
+            let mut rows: Vec<codec::ItemRow> = db.all_over("id", page.map(|(id, _)| cells![id]), &query)?;
+            rows.sort_by_key(|row| row.0);
             let commands = rows.into_iter().map(|mut row| {
                 let order = std::mem::take(&mut row.1);
                 let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));
