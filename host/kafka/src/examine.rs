@@ -130,7 +130,7 @@ impl Examiner {
         let said = self.client.explain("get an answer", format_args!("none came in {:?}", self.timeout));
         let obstacle = if is_stranger || said.contains("SASL authentication error") {
             Obstacle::Authentication
-        } else if has_bad_tls || said.contains("SSL handshake failed") {
+        } else if has_bad_tls || said.contains("SSL handshake failed") || said.contains("in state SSL_HANDSHAKE") {
             Obstacle::Tls
         } else if self.client.cluster_id().is_some() {
             Obstacle::AdvertisedAddress
