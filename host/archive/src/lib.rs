@@ -1,0 +1,1 @@
+//! Keeps a topic's messages in Parquet files.

@@ -1,0 +1,1 @@
+//! Reads events that a schema describes.
