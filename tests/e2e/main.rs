@@ -16,6 +16,7 @@ mod heartbeats;
 mod monitoring;
 mod pace;
 mod positions;
+mod repair;
 mod rig;
 mod rollouts;
 mod sandbox;

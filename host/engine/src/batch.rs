@@ -92,6 +92,9 @@ pub enum Outcome {
     NotYet,
     /// A timer was handled.
     Fired,
+    /// An operator set a key's state, or would have but for a change to the key since they read it.
+    Repaired,
+    Stale,
 }
 
 #[derive(Debug)]

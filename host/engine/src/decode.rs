@@ -153,7 +153,8 @@ fn bounded(what: &str, bytes: &[u8]) -> Result<Name, Fault> {
     Ok(Name::from_bytes(bytes))
 }
 
-fn time(name: &str, text: &str) -> Result<Time, Fault> {
+/// Reads RFC 3339 or epoch milliseconds. `name` says whose time it is.
+pub fn time(name: &str, text: &str) -> Result<Time, Fault> {
     match text.parse().or_else(|_| text.parse().map(jiff::Timestamp::as_millisecond)) {
         // As seconds these are the years 2001 to 2286, and as milliseconds the spring of 1970.
         Ok(1_000_000_000..10_000_000_000) if text.parse::<Time>().is_ok() => {

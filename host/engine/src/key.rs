@@ -38,7 +38,7 @@ pub struct Timer {
 impl Timer {
     /// When it fires, on the caught-up clock. One that was set in the past still waits for what had been produced
     /// by the time that it was set.
-    pub(crate) fn ripe_at(&self) -> Time {
+    pub fn ripe_at(&self) -> Time {
         self.due.max(self.set_at + 1)
     }
 }
@@ -50,7 +50,7 @@ impl Key {
     }
 
     /// Returns whether that was a change.
-    pub(crate) fn set_state(&mut self, state: Option<State>) -> bool {
+    pub fn set_state(&mut self, state: Option<State>) -> bool {
         let changed = self.state != state;
         self.changes += i64::from(changed);
         self.state = state;

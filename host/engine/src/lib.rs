@@ -30,8 +30,8 @@ mod units;
 
 pub use batch::{Advance, Attempt, Batch, Hint, ItemWrite, KeyWrite, Outcome, Record, RowWrites};
 pub use breaker::BreakerState;
-pub use decode::Decoder;
-pub use engine::{Action, Command, Engine, Failure, Input, Position, Reader};
+pub use decode::{Decoder, time};
+pub use engine::{Action, Command, Engine, Failure, Input, KeyChange, KeyCommand, Position, Reader, Task};
 pub use handler::{Handler, Plugin, Ran, Returned, StateChange, Trigger};
 pub use item::{Fault, Item, Letter, Life, Standing, Wait, Why};
 pub use json::Pointer;
@@ -45,7 +45,7 @@ pub use policy::{
 pub use rate::{Load, RatePolicy, Throttle};
 pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};
 pub use scope::{Halt, Scope};
-pub use seen::{Digest, Index};
+pub use seen::{Digest, Index, NO_DIGEST};
 pub use trace::{TraceParent, Traced};
 pub use trial::{Aspect, Blame, Case, Differences, Example, Guarded, Report, Shadowed};
 pub use units::{Clock, Clocks, Size, Span, Time, rfc3339};

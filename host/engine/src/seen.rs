@@ -8,6 +8,14 @@ use crate::{Failure, Name, Reader, guess::Guess};
 /// A hash of what an event says.
 pub type Digest = i64;
 
+/// The digest of what was imported: nothing is known of its payload, so every event under its name is a duplicate.
+pub const NO_DIGEST: Digest = 0;
+
+/// Whether an event with this digest repeats the one that took its id or business key.
+pub(crate) fn repeats(digest: Digest, taken: Digest) -> bool {
+    taken == digest || taken == NO_DIGEST
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
     EventIds,
@@ -61,7 +69,7 @@ impl Seen {
     }
 
     pub fn is_stored(&self, name: &Name, digest: Digest) -> bool {
-        self.stored.get(name) == Some(&digest)
+        self.stored.get(name).is_some_and(|taken| repeats(digest, *taken))
     }
 
     /// Takes the name in the open batch, if it has not already, and returns its position there.

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod host;
 mod logs;
+mod moving;
 mod problem;
 mod serve;
 mod shipped;

@@ -145,15 +145,21 @@ CREATE TABLE onceward_hints (
 );
 CREATE INDEX onceward_hints_due ON onceward_hints (source, clock, due);
 
--- A command waits until it is `due`, which is how a job keeps to its rate.
+-- A command is for an `item` or for a `key`. It waits until it is `due`, which is how a job keeps to its rate. A repair
+-- has the version that the key is `expected` to have, and what to set.
 CREATE TABLE onceward_commands (
-    id         {id},
-    source     BIGINT NOT NULL,
-    item       BIGINT NOT NULL UNIQUE,
-    action     TEXT   NOT NULL,
-    job        TEXT   NOT NULL,
-    due        BIGINT NOT NULL,
-    correction TEXT
+    id            {id},
+    source        BIGINT NOT NULL,
+    action        TEXT   NOT NULL,
+    job           TEXT   NOT NULL,
+    due           BIGINT NOT NULL,
+    item          BIGINT UNIQUE,
+    correction    TEXT,
+    key           {name},
+    expected      BIGINT,
+    state_version BIGINT,
+    state         TEXT,
+    timers        TEXT
 );
 CREATE INDEX onceward_commands_by_source ON onceward_commands (source, due);
 

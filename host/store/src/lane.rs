@@ -4,12 +4,13 @@ use std::{ops::Range, sync::mpsc, thread};
 
 use onceward_engine::{
     Batch, Clock, Clocks, Command, Decoder, Digest, Failure, Hint, Index, Item, Key, Name, Partition, Reader, SourceId,
+    Task,
 };
 use onceward_runtime::{Agenda, Claim, Mailbox, Note, Stop};
 
 use crate::{
     Actor, Error, PipelineStore, Result,
-    admin::among,
+    admin::{among, key_commands},
     codec, commit,
     db::{Db, Transaction, cells},
     fresh_token,
@@ -268,9 +269,9 @@ impl onceward_runtime::Store for LaneStore {
         let ours = among("source", sources);
         self.read(|db, _| {
             let sizes = format!(
-                "SELECT c.id, CAST(COALESCE(length(i.body), 0) AS BIGINT)
+                "SELECT c.id, CAST(COALESCE(length(i.body), length(c.state), 0) AS BIGINT)
                  FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
-                 CROSS JOIN onceward_items i WHERE i.id {} ORDER BY c.id",
+                 LEFT JOIN onceward_items i ON i.id {} ORDER BY c.id",
                 db.equals("c.item")
             );
             let mut bytes = 0;
@@ -279,6 +280,7 @@ impl onceward_runtime::Store for LaneStore {
                 bytes += size;
                 bytes - size < PAGE_BYTES
             });
+            let page: Vec<_> = page.map(|(id, _)| cells![id]).collect();
             // A command's correction, if it has one, follows its action and a space.
             let query = format!(
                 "SELECT c.id, c.action || COALESCE(' ' || c.correction, ''), {}
@@ -289,16 +291,19 @@ impl onceward_runtime::Store for LaneStore {
                 db.equals("c.item"),
                 db.equals("i.source")
             );
-            let mut rows: Vec<codec::ItemRow> = db.all_over("id", page.map(|(id, _)| cells![id]), &query)?;
-            rows.sort_by_key(|row| row.0);
+            let rows: Vec<codec::ItemRow> = db.all_over("id", &page, &query)?;
             let commands = rows.into_iter().map(|mut row| {
                 let order = std::mem::take(&mut row.1);
                 let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));
                 let unknown = |_| Error::Unfit(format!("the store has an unknown command, {action:?}"));
                 let (id, action) = (row.0, action.parse().map_err(unknown)?);
-                Ok(Command { id, action, item: codec::corrected_item(row, correction, &self.decoder)? })
+                let item = codec::corrected_item(row, correction, &self.decoder)?;
+                Ok(Command { id, task: Task::Letter(action, item.into()) })
             });
-            commands.collect()
+            let mut commands = commands.collect::<Result<Vec<_>>>()?;
+            commands.extend(key_commands::read(db, &page)?);
+            commands.sort_by_key(|command| command.id);
+            Ok(commands)
         })
     }
 

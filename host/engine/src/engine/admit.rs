@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Engine, Failure, Reader};
 use crate::{
     Answer, Call, Content, Delay, Envelope, Event, Fault, Handler, Hint, Item, Name, Outcome, Reply, SourceId, Time,
-    Wait, Why, decide::Verdict,
+    Wait, Why, decide::Verdict, seen::repeats,
 };
 
 /// An event dated later than this after its arrival is counted as an anomaly.
@@ -72,7 +72,7 @@ impl Engine {
     pub(super) fn identify(&mut self, event: &Event, reader: &mut dyn Reader) -> Result<Option<Name>, Failure> {
         match self.ids.digest(&event.id) {
             None => Ok(Some(event.id.clone())),
-            Some(digest) if digest == event.digest => Ok(None),
+            Some(taken) if repeats(event.digest, taken) => Ok(None),
             Some(_) => {
                 let rival = event.id.rival(event.digest);
                 self.ids.look_up([&rival].into_iter(), reader)?;

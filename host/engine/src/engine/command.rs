@@ -1,16 +1,51 @@
 //! Operators' commands. They are stored first, and the partition's owner runs them like any other input.
 
+use std::sync::Arc;
+
 use strum::{EnumString, IntoStaticStr};
 
 use super::{Engine, Failure, Reader};
-use crate::{Item, Life, Outcome, Standing, Wait, Why, decide::Verdict};
+use crate::{Attempt, Item, Life, Message, Name, Outcome, Source, Standing, State, Timer, Wait, Why, decide::Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Command {
     pub id: i64,
-    pub action: Action,
-    /// The dead letter, as the store had it when the command was read, and with the command's correction.
-    pub item: Item,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug)]
+pub enum Task {
+    /// The dead letter is as the store had it when the command was read, and with the command's correction.
+    Letter(Action, Box<Item>),
+    Key(KeyCommand),
+}
+
+/// Any lane may run it, since the commit checks the key's version.
+#[derive(Clone, Debug)]
+pub struct KeyCommand {
+    pub key: Name,
+    /// The partition that it was stored for.
+    pub home: Arc<Source>,
+    /// The event id under which the audit says what came of it.
+    pub audit_id: Name,
+    pub change: KeyChange,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeyChange {
+    /// Sets the state, and the timers if there are any to set, unless the key's version is no longer `expected`.
+    Repair { expected: Option<i64>, state: Option<State>, timers: Option<Vec<Timer>> },
+}
+
+impl Command {
+    /// The keys that must be in memory for it.
+    pub(super) fn keys(&self) -> [Name; 2] {
+        match &self.task {
+            Task::Letter(_, item) => [&item.key, &item.event.key],
+            Task::Key(command) => [&command.key; 2],
+        }
+        .map(Name::clone)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, EnumString)]
@@ -25,8 +60,59 @@ pub enum Action {
 }
 
 impl Engine {
-    pub(super) fn command(&mut self, command: Command, reader: &mut dyn Reader) -> Result<(), Failure> {
-        let Command { id, action, mut item } = command;
+    pub(super) fn command(&mut self, Command { id, task }: Command, reader: &mut dyn Reader) -> Result<(), Failure> {
+        match task {
+            Task::Letter(action, item) => self.letter_command(id, action, *item, reader)?,
+            Task::Key(command) => self.key_command(id, command),
+        }
+        Ok(())
+    }
+
+    fn key_command(&mut self, id: i64, KeyCommand { key, home, audit_id, change }: KeyCommand) {
+        if !self.positions.contains_key(&home.id) {
+            return;
+        }
+        // Even a refusal relies on the key, whose copy in memory may be out of date.
+        let entry = self.touch(&key, &home, false);
+        let outcome = match change {
+            // What the open batch has done to a key does not show in its version yet.
+            KeyChange::Repair { expected, .. } if entry.changed || entry.key.version != expected => Outcome::Stale,
+            KeyChange::Repair { state, timers, .. } => {
+                entry.changed = true;
+                entry.key.set_state(state);
+                if let Some(timers) = timers {
+                    entry.key.timers = timers;
+                }
+                self.open.bytes += entry.key.weight();
+                self.enqueue(&key);
+                Outcome::Repaired
+            }
+        };
+        self.open.has_spent = true;
+        self.open.work += 1;
+        self.open.batch.spent_commands.push(id);
+        self.last_stamp = (self.last_stamp + 1).max(self.clocks.wall * 1000);
+        self.open.batch.attempts.push(Attempt {
+            id: audit_id,
+            key,
+            source: 0,
+            offset: Message::TIMER_OFFSET,
+            outcome,
+            deployment: 0,
+            number: 1,
+            at: self.last_stamp,
+            micros: 0,
+            fault: None,
+        });
+    }
+
+    fn letter_command(
+        &mut self,
+        id: i64,
+        action: Action,
+        mut item: Item,
+        reader: &mut dyn Reader,
+    ) -> Result<(), Failure> {
         let (home, key) = (item.event.message.source.clone(), item.key.clone());
         if !self.positions.contains_key(&home.id) {
             return Ok(());

@@ -41,9 +41,7 @@ impl Engine {
             match input {
                 Input::Wake(_, hint) => self.wants.keys.extend_from_slice(&hint.keys),
                 Input::Reply(reply) => self.wants.keys.push(reply.0.item.0.clone()),
-                Input::Command(command) => {
-                    self.wants.keys.extend([&command.item.key, &command.item.event.key].map(Name::clone))
-                }
+                Input::Command(command) => self.wants.keys.extend(command.keys()),
                 Input::Event(_) | Input::Passed(..) => {}
             }
         }

@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-pub use command::{Action, Command};
+pub use command::{Action, Command, KeyChange, KeyCommand, Task};
 use foldhash::HashMap;
 
 use crate::{

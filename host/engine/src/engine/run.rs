@@ -8,6 +8,7 @@ use crate::{
     decide::Verdict,
     inbox::Next,
     scope::{Effects, Stop},
+    seen::repeats,
 };
 
 /// How often one attempt may be suspended. Each time, the handler starts again from the top.
@@ -197,7 +198,7 @@ impl Engine {
         // A forced event needs the answer too, or it would try to take a business key that is taken.
         self.business_keys.look_up([business_key].into_iter(), reader)?;
         let taken = self.business_keys.digest(business_key).filter(|_| !item.life.forced);
-        Ok(taken.map(|digest| match digest == item.event.digest {
+        Ok(taken.map(|taken| match repeats(item.event.digest, taken) {
             true => Verdict::Finished(Outcome::Duplicate),
             false => {
                 let reason =

@@ -14,6 +14,7 @@ pub mod lists;
 mod openapi;
 pub mod outbox;
 pub mod pipelines;
+pub mod repair;
 mod route;
 mod table;
 pub mod tls;

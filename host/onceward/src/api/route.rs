@@ -60,6 +60,7 @@ pub enum Change {
     Seek,
     Discard,
     Grants,
+    Repair,
 }
 
 /// Whether a request needs no approval after all, as a dry run does not. It may block.

@@ -8,7 +8,7 @@ use super::{
         self,
         Role::{Admin, Deploy, Operate, View},
     },
-    config, dead_letters, deployments, lists, openapi, outbox, pipelines,
+    config, dead_letters, deployments, lists, openapi, outbox, pipelines, repair,
     route::{Change, Route, route},
     tokens,
 };
@@ -40,6 +40,8 @@ pub fn routes() -> Vec<Route> {
         route(GET, "/pipelines/{name}", View, pipelines::status, "Show how a pipeline stands"),
         route(GET, "/pipelines/{name}/events/{*id}", View, pipelines::event, "Tell an event's whole story"),
         route(GET, "/pipelines/{name}/keys/{*key}", View, pipelines::key, "Show a key's state, timers and inbox"),
+        route(PUT, "/pipelines/{name}/keys/{*key}", Operate, repair::set, "Set a key's state, if it is unchanged")
+            .upload().approval(Change::Repair),
         route(GET, "/pipelines/{name}/operations", View, pipelines::operations, "List changes, the latest first"),
         route(POST, "/pipelines/{name}/pause", Operate, pipelines::pause, "Stop handling events, on all hosts"),
         route(POST, "/pipelines/{name}/resume", Operate, pipelines::resume, "Let a paused pipeline go on"),

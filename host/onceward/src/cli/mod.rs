@@ -13,6 +13,7 @@ mod outbox;
 pub mod output;
 mod plan;
 mod produce;
+mod repair;
 mod status;
 mod tokens;
 
@@ -65,6 +66,8 @@ enum Command {
     Trace(inspect::Trace),
     /// Show a key's state, timers and waiting events
     State(inspect::State),
+    /// Set a key's state, if the key is unchanged
+    Repair(repair::Repair),
     /// Show who changed what
     Operations(inspect::Operations),
     /// Swap a pipeline's plugin on all hosts, or try one as a shadow or a canary
@@ -121,6 +124,7 @@ impl Cli {
             Command::Status(status) => status.run(&client()?),
             Command::Trace(trace) => trace.run(&client()?),
             Command::State(state) => state.run(&client()?),
+            Command::Repair(repair) => repair.run(&client()?),
             Command::Operations(operations) => operations.run(&client()?),
             Command::Deploy(deploy) => deploy.run(&client()?),
             Command::Promote(promote) => promote.run(&client()?),

@@ -4,6 +4,7 @@ mod alerts;
 mod apply;
 mod changes;
 mod heartbeat;
+mod key_jobs;
 mod metrics;
 mod pipeline;
 mod plugin;

@@ -14,7 +14,7 @@ use crate::{
 
 /// How many dead letters are in memory at once while they are corrected.
 const PAGE: usize = 200;
-const OURS: &str = "source IN (SELECT id FROM onceward_sources WHERE pipeline = $1)";
+pub(super) const OURS: &str = "source IN (SELECT id FROM onceward_sources WHERE pipeline = $1)";
 
 /// What to do with each of the chosen dead letters.
 pub struct Order<'a> {

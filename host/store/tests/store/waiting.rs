@@ -92,7 +92,11 @@ fn commands_come_in_order_and_are_spent_once(mut rig: Rig) {
         !rig.lane.agenda(&sources[1..]).unwrap().has_commands && rig.lane.commands(&sources[1..]).unwrap().is_empty()
     );
     let commands = rig.lane.commands(&sources).unwrap();
-    assert_eq!(commands.iter().map(|command| &*command.item.event.id).collect::<Vec<_>>(), ["r0", "r1", "r2"]);
+    let events = commands.iter().map(|command| match &command.task {
+        onceward_engine::Task::Letter(_, item) => &*item.event.id,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(events.collect::<Vec<_>>(), ["r0", "r1", "r2"]);
 
     rig.attend();
     assert_eq!(rig.column("SELECT status FROM onceward_dead_letters"), ["discarded"; 3]);

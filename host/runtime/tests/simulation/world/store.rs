@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use onceward_engine::{
     Batch, Clock, Clocks, Command, Digest, Failure, Hint, Index, Item, Key, Name, Partition, Reader, SourceId, Stream,
-    Why,
+    Task, Why,
 };
 use onceward_runtime::{Agenda, Claim, Note, Stop, Store};
 
@@ -159,7 +159,7 @@ impl World {
         let commands = self.db.commands.iter().filter_map(|(id, (item, action))| {
             let item = self.db.items.iter().find(|(_, stored)| stored.id == *item).expect("dead letters are kept");
             let is_ours = sources.contains(&item.1.message.source.id);
-            is_ours.then(|| Command { id: *id, action: *action, item: self.load(item) })
+            is_ours.then(|| Command { id: *id, task: Task::Letter(*action, self.load(item).into()) })
         });
         commands.take(PAGE).collect()
     }

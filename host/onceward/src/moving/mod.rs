@@ -1,0 +1,3 @@
+//! What a pipeline holds, as people write, read and compare it.
+
+pub mod contents;
