@@ -2,6 +2,7 @@
 //!
 //! Everything starts from a [`Cluster`]. Errors are sentences for an operator, and never hold a secret.
 
+mod admin;
 mod clerk;
 mod client;
 mod cluster;
@@ -20,6 +21,7 @@ mod queue;
 mod threads;
 mod trouble;
 
+pub use admin::{Admin, Alteration, Shape};
 pub use cluster::Cluster;
 pub use embedded::EmbeddedBroker;
 pub use examine::{Examined, Examiner, Obstacle};

@@ -12,6 +12,7 @@ mod problem;
 mod serve;
 mod shipped;
 mod text;
+mod topics;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 //! That API drops the topic and offset of a fetch error, panics on header names and commit metadata that are not
 //! UTF-8, cannot be woken from a poll, commits with no deadline, and has neither topic ids nor batched offset queries.
 
+mod admin;
 mod event;
 mod request;
 

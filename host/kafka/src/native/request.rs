@@ -127,7 +127,7 @@ impl Handle<Consumer> {
         }
     }
 
-    fn options(
+    pub(super) fn options(
         &self,
         request: sys::rd_kafka_admin_op_t,
         timeout: Duration,
@@ -142,7 +142,7 @@ impl Handle<Consumer> {
     }
 
     /// Waits for the reply on a queue of its own. A reply that comes after that queue has gone is dropped.
-    fn ask(
+    pub(super) fn ask(
         &self,
         timeout: Duration,
         send: impl FnOnce(*mut sys::rd_kafka_queue_t) -> Result<(), Code>,

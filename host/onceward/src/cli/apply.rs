@@ -30,12 +30,13 @@ impl Apply {
         let plan: Changes = client.send(request(None, expected, true))?;
         if self.dry_run {
             return client.print(plan, |plan| lines(&sentences(&plan)) + "Nothing was changed.");
-        } else if plan.pipelines.is_empty() {
+        } else if plan.pipelines.is_empty() && plan.rules.is_empty() {
             eprint!("{}", lines(&plan.notes));
         } else {
             self.consent.seek(&sentences(&plan), plan.one_way)?;
         }
         client.show(request(Some(plan.digest), None, false), |done: Changes| match done.pipelines.len() {
+            0 if !done.rules.is_empty() => "Changed the rules on this host.".into(),
             0 => "This host runs that config already.".into(),
             changed => format!("Changed {} on this host.", count(changed, "pipeline")),
         })
@@ -47,5 +48,5 @@ fn sentences(plan: &Changes) -> Vec<String> {
         let details = change.changes.iter().chain(&change.grants).map(|sentence| format!("  {sentence}"));
         [format!("{} {}", change.action, change.pipeline)].into_iter().chain(details)
     });
-    pipelines.chain(plan.notes.iter().cloned()).collect()
+    pipelines.chain(plan.rules.iter().chain(&plan.notes).cloned()).collect()
 }

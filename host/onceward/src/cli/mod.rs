@@ -16,6 +16,7 @@ mod produce;
 mod repair;
 mod status;
 mod tokens;
+mod topics;
 
 use std::{io::Write, path::PathBuf};
 
@@ -94,6 +95,8 @@ enum Command {
     /// List, retry and discard the messages that Kafka refused
     #[command(subcommand)]
     Outbox(outbox::Outbox),
+    /// List the config's topics, compare them with Kafka, create them, and print their ACLs
+    Topics(topics::Topics),
     /// Show and change lists
     Lists(lists::Lists),
     /// List, make and revoke named tokens
@@ -137,6 +140,7 @@ impl Cli {
             Command::Shed(shed) => shed.run(&client()?),
             Command::Dlq(dlq) => dlq.run(&client()?),
             Command::Outbox(outbox) => outbox.run(&client()?),
+            Command::Topics(topics) => topics.run(&self.client),
             Command::Lists(lists) => lists.run(&client()?),
             Command::Tokens(tokens) => tokens.run(&client()?),
             Command::Whoami => tokens::whoami(&client()?),

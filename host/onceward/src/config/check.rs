@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use onceward_kafka::Cluster;
 
-use super::{Config, PipelineConfig, document::Document};
+use super::{Config, PipelineConfig, access, document::Document, topics};
 use crate::{problem::Result, text::nearest};
 
-/// Where below the pipeline's table, what is wrong, and the fix.
-type Flaw = (&'static [&'static str], String, String);
+/// Where below its table, what is wrong, and the fix.
+pub type Flaw = (&'static [&'static str], String, String);
 
 pub fn check(config: &Config, document: &Document) -> Result<()> {
     let refuse = |path: &[&str], detail: &str, fix: &str| Err(document.problem(document.locate(path), detail).fix(fix));
@@ -32,6 +32,14 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
         }
     }
 
+    let of_topics = config.topics.iter().map(|(name, topic)| ("topics", name, topics::flaw(config, name, topic)));
+    let of_rules = config.access.iter().map(|(group, rule)| ("access", group, rule.flaw()));
+    for (table, name, flaw) in of_topics.chain(of_rules) {
+        if let Some((below, detail, fix)) = flaw {
+            return refuse(&[&[table, name], below].concat(), &detail, &fix);
+        }
+    }
+
     let mut groups = BTreeMap::new();
     for (name, pipeline) in &config.pipelines {
         if let Some((below, detail, fix)) = flaw(config, name, pipeline) {
@@ -40,25 +48,25 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
             let detail =
                 format!("{name} and {other} share a consumer group, so each would see only some of the events");
             return refuse(&["pipelines", name, "group"], &detail, "give each a group of its own");
+        } else if let Some((key, detail, fix)) =
+            access::denial(config, pipeline.group(name), &pipeline.topics, &pipeline.emit)
+        {
+            return refuse(&["pipelines", name, if key == "read" { "topics" } else { key }], &detail, &fix);
         }
     }
     Ok(())
 }
 
+pub const NAME_FIX: &str = "use up to 249 letters, digits, dots, dashes and underscores";
 const STORE_FIX: &str = "write \"postgres://user:${PASSWORD}@host/database\" or \"sqlite://onceward.db\"";
 
 fn flaw(config: &Config, name: &str, pipeline: &PipelineConfig) -> Option<Flaw> {
-    const NAME_FIX: &str = "use up to 249 letters, digits, dots, dashes and underscores";
     if !is_name(name) {
         return Some((&[], format!("{name:?} cannot name a pipeline"), NAME_FIX.into()));
     } else if pipeline.topics.is_empty() {
         return Some((&["topics"], "the pipeline has no topics".into(), "name one: topics = [\"orders\"]".into()));
-    } else if !config.kafka.contains_key(&pipeline.cluster) {
-        let cluster = &pipeline.cluster;
-        let add = format!("add a table [kafka.{cluster}] with \"bootstrap.servers\"");
-        let other = nearest(cluster, config.kafka.keys().map(String::as_str));
-        let fix = other.map_or(add.clone(), |other| format!("set cluster = {other:?}, or {add}"));
-        return Some((&["cluster"], format!("there is no cluster named {cluster:?}"), fix));
+    } else if let Some(flaw) = unknown_cluster(config, &pipeline.cluster) {
+        return Some(flaw);
     } else if pipeline.store.as_ref().is_some_and(|store| !is_store(&store.url)) {
         return Some((&["store"], "this is not the URL of a store".into(), STORE_FIX.into()));
     }
@@ -109,12 +117,22 @@ fn flaw(config: &Config, name: &str, pipeline: &PipelineConfig) -> Option<Flaw> 
     Some((below, format!("{} is out of range", below.join(".")), format!("make it {range}")))
 }
 
+pub fn unknown_cluster(config: &Config, cluster: &str) -> Option<Flaw> {
+    if config.kafka.contains_key(cluster) {
+        return None;
+    }
+    let add = format!("add a table [kafka.{cluster}] with \"bootstrap.servers\"");
+    let other = nearest(cluster, config.kafka.keys().map(String::as_str));
+    let fix = other.map_or(add.clone(), |other| format!("set cluster = {other:?}, or {add}"));
+    Some((&["cluster"], format!("there is no cluster named {cluster:?}"), fix))
+}
+
 fn is_store(url: &str) -> bool {
     ["postgres://", "postgresql://", "sqlite:"].iter().any(|scheme| url.starts_with(scheme))
 }
 
 /// Kafka's rule for topics, which serves for our names too.
-fn is_name(name: &str) -> bool {
+pub fn is_name(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
         && name != "."

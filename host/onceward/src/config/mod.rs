@@ -1,5 +1,6 @@
 //! `onceward.toml`: what it may say, and the defaults for what it does not.
 
+mod access;
 mod admin;
 mod alerts;
 mod check;
@@ -7,23 +8,30 @@ mod document;
 mod source;
 #[cfg(test)]
 mod tests;
+mod topics;
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
+pub use access::{AccessRules, access_changes};
 pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
 pub use alerts::{Alert, AlertsConfig, Thresholds};
 use onceward_engine::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
+use onceward_kafka::Cluster;
 use onceward_outside::{EndpointConfig, LookupConfig, ServiceConfig};
 use onceward_runtime::StandbyPolicy;
 use serde::Deserialize;
 pub use source::{Source, digest};
+pub use topics::{Keep, TopicConfig};
 
-use crate::{problem::Result, text};
+use crate::{
+    problem::{Problem, Result},
+    text,
+};
 
 pub const DEFAULT_FILE: &str = "onceward.toml";
 
@@ -44,6 +52,10 @@ pub struct Config {
     pub kafka: BTreeMap<String, Properties>,
     #[serde(default)]
     pub pipelines: BTreeMap<String, PipelineConfig>,
+    #[serde(default)]
+    pub topics: BTreeMap<String, TopicConfig>,
+    #[serde(default)]
+    pub access: AccessRules,
     #[serde(skip)]
     pub source: Source,
 }
@@ -211,6 +223,7 @@ impl Config {
         let anchor = |file: &mut Option<PathBuf>| *file = file.as_ref().map(|file| folder.join(file));
         let endpoints = config.alerts.iter_mut().map(|alerts| &mut alerts.webhook).chain(&mut config.traces);
         endpoints.for_each(|endpoint| anchor(&mut endpoint.ca_file));
+        config.topics.values_mut().for_each(|topic| anchor(&mut topic.schema));
         for (name, pipeline) in &mut config.pipelines {
             pipeline.at = document.locate(&["pipelines", name]);
             pipeline.plugin = folder.join(&pipeline.plugin);
@@ -218,6 +231,10 @@ impl Config {
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
         Ok(config)
+    }
+
+    pub fn cluster(&self, name: &str) -> Result<Cluster> {
+        Cluster::new(self.kafka[name].0.clone()).map_err(|bad| Problem::invalid("bad-config", bad))
     }
 
     pub fn store_url(&self, pipeline: &str) -> &str {

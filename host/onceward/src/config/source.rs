@@ -30,8 +30,10 @@ impl Config {
     /// The keys that `next` changes and that belong to the whole host, if it changes any.
     pub fn host_changes(&self, next: &Self) -> Option<Vec<String>> {
         let (kafka, pipelines) = (self.kafka.clone(), self.pipelines.clone());
-        (*self != Self { kafka, pipelines, ..next.clone() })
-            .then(|| differing(Some(&self.source.table), Some(&next.source.table), &["kafka", "pipelines"]))
+        let (topics, access) = (self.topics.clone(), self.access.clone());
+        let applied = ["kafka", "pipelines", "topics", "access"];
+        (*self != Self { kafka, pipelines, topics, access, ..next.clone() })
+            .then(|| differing(Some(&self.source.table), Some(&next.source.table), &applied))
     }
 
     /// The keys that `next` changes for a pipeline that both have, if it must be started again for them.

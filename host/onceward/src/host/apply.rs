@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use onceward_store::{Actor, Store};
 use serde_json::json;
 
-use super::{Changes, Host, Pipeline, changes::Action, plugin};
+use super::{Changes, Host, Pipeline, changes::Action, plugin, rules};
 use crate::{
     config::{self, Config},
     problem::{Problem, Result},
@@ -97,6 +97,7 @@ impl Host {
             });
             pipeline.store.note(actor, "apply", detail)?;
         }
+        rules::log(&self.shared.store, &next.config, actor)?;
         opened.into_iter().try_for_each(|store| self.attend(store))?;
 
         // Nothing that runs has changed until here. From here on, what fails is one pipeline's trouble, and shows in

@@ -18,7 +18,7 @@ use super::{
     plugin::{self, Examined, Loaded},
 };
 use crate::{
-    config::{Config, PipelineConfig},
+    config::{Config, PipelineConfig, access_changes},
     problem::{Problem, Result},
 };
 
@@ -28,6 +28,8 @@ pub struct Changes {
     pub digest: String,
     /// Pipelines that are not here are left alone.
     pub pipelines: Vec<PipelineChange>,
+    /// A sentence for each change to what belongs to no one pipeline. These need approval as grants do.
+    pub rules: Vec<String>,
     pub changes_grants: bool,
     /// Whether it deploys a plugin.
     pub deploys: bool,
@@ -117,7 +119,8 @@ impl Host {
                 all.pipelines.push(PipelineChange { pipeline: name.clone(), action, changes, grants });
             }
         }
-        all.changes_grants = all.pipelines.iter().any(|change| !change.grants.is_empty());
+        all.rules = access_changes(&running.access, &next.access);
+        all.changes_grants = !all.rules.is_empty() || all.pipelines.iter().any(|change| !change.grants.is_empty());
         Ok(all)
     }
 

@@ -11,6 +11,7 @@ mod plugin;
 mod preview;
 mod relays;
 mod rollout;
+mod rules;
 mod seek;
 mod spans;
 mod status;
@@ -110,6 +111,8 @@ impl Host {
             pipeline.deploy_configured(its_config, &plugin::read(&its_config.plugin), &actor)?;
             pipelines.insert(name.clone(), pipeline);
         }
+
+        rules::log(&shared.store, config, &Actor::host(&shared.name, "it started with these rules"))?;
 
         let applied = Applied { config: config.clone(), stores: stores.clone() }.into();
         let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied, pulses: Mutex::default() });

@@ -86,6 +86,11 @@ impl Store {
         self.read_operations("true", &cells![before, most])
     }
 
+    /// The latest of this kind among those that belong to no pipeline.
+    pub fn last_operation(&self, action: &str) -> Result<Option<Operation>> {
+        Ok(self.read_operations("pipeline IS NULL AND action = $3", &cells![i64::MAX, 1, action])?.pop())
+    }
+
     fn read_operations(&self, condition: &str, parameters: &[Cell]) -> Result<Vec<Operation>> {
         let query = format!(
             "SELECT id, logged_at, actor, pipeline, action, reason, detail FROM onceward_log

@@ -30,7 +30,7 @@ pub use set_aside::SetAside;
 pub use tokens::{Role, Token};
 
 use crate::{
-    PipelineStore, Result,
+    PipelineStore, Result, Store,
     db::{Db, cells},
 };
 
@@ -62,6 +62,13 @@ impl From<Option<Vec<u8>>> for Body {
             Ok(body) => Self { body, body_base64: None },
             Err(error) => Self { body: None, body_base64: Some(BASE64_STANDARD.encode(error.as_bytes())) },
         }
+    }
+}
+
+impl Store {
+    /// Logs something that belongs to no pipeline, and changed nothing else in the store.
+    pub fn note(&self, actor: &Actor, action: &str, detail: serde_json::Value) -> Result<()> {
+        self.pool.write(|db| log(db, None, actor, action, detail))
     }
 }
 
