@@ -4,10 +4,15 @@ use std::process::Command;
 use std::{env, fmt};
 
 use clap::ValueEnum;
-use onceward_tests::{Config, Host, Postgres, Store, Workdir, plugin};
+use onceward_tests::{Config, Host, Postgres, Store, Workdir, plugin, unique};
 
+use crate::backlog::Backlog;
 use crate::native;
-use crate::workload::Backlog;
+use crate::report::grouped;
+
+/// The name under which every contender's views show its rows.
+pub const PIPELINE: &str = "orders";
+pub const TRADE_STATE: &str = "plugins/trade-state";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Contender {
@@ -42,37 +47,55 @@ impl Contender {
         self != Self::OncewardSqlite
     }
 
+    /// A store with nothing consumed.
     pub fn store(self, postgres: &Postgres) -> Store {
-        if self.uses_postgres() { Store::on(postgres) } else { Store::sqlite() }
+        let store = if self.uses_postgres() { Store::on(postgres) } else { Store::sqlite() };
+        if self.batching().is_some() {
+            store.query(&native::SCHEMA.replace("$pipeline", PIPELINE));
+        }
+        store
     }
 
-    /// Starts consuming. When this returns, `store` has the views that the run is watched and checked through.
-    pub fn start(self, pipeline: &str, backlog: &Backlog, store: &Store) -> Running {
+    /// Starts consuming. When this returns, the store has the views that the run is watched and checked through.
+    pub fn start(self, Job { backlog, store, url, changes }: Job) -> Running {
+        let is_prompt = backlog.kind.steady_rate().is_some();
         let Some(Batching { events, connections }) = self.batching() else {
-            let component = plugin("plugins/trade-state", &[]);
-            let config = Config::new(backlog.broker, store).pipeline(pipeline, &[&backlog.topic], &component, "");
+            // In a group of its own, a run need not wait for the last one's member to time out.
+            let mut more = format!("group = '{}'", unique("group"));
+            more.extend(changes.map(|topic| format!("\nemit = ['{topic}']\nsettings.changes_topic = '{topic}'")));
+            let mut config = Config::new(backlog.broker, store).store_url(url);
+            if is_prompt {
+                config = config.kafka("fetch.wait.max.ms", native::SHORT_FETCH_WAIT);
+            }
+            let config = config.pipeline(PIPELINE, &[&backlog.topic], &plugin(TRADE_STATE, &[]), &more);
             return Running::Onceward(Host::start(&config));
         };
-        store.query(&native::SCHEMA.replace("$pipeline", pipeline));
         let mut command = Command::new(env::current_exe().expect("find the running executable"));
-        command.args(["native", store.url(), backlog.broker.address(), &backlog.topic]);
+        command.args(["native", url, backlog.broker.address(), &backlog.topic]);
         command.args([backlog.partitions.to_string(), events.to_string(), connections.to_string()]);
+        command.args(changes.map(|topic| format!("--changes={topic}"))).args(is_prompt.then_some("--prompt"));
         let mut workdir = Workdir::new("native");
         workdir.spawn(&mut command);
         Running::Native(workdir)
     }
 }
 
+/// What a contender is to do.
+pub struct Job<'a> {
+    pub backlog: &'a Backlog<'a>,
+    pub store: &'a Store,
+    /// Its way to the store.
+    pub url: &'a str,
+    /// The topic for an emit of each change.
+    pub changes: Option<&'a str>,
+}
+
 impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.batching() {
-            None => write!(f, "Onceward, {}", if self.uses_postgres() { "PostgreSQL" } else { "SQLite" }),
-            Some(Batching { events: 1, connections }) => {
-                write!(f, "Native, a transaction per event, {connections} connections")
-            }
-            Some(Batching { events, connections }) => {
-                write!(f, "Native, batches of {events}, {connections} connections")
-            }
+            None => write!(f, "Onceward{}", if self.uses_postgres() { "" } else { " on SQLite" }),
+            Some(Batching { events: 1, .. }) => write!(f, "native, per event"),
+            Some(Batching { events, .. }) => write!(f, "native, batches of {}", grouped(events as f64)),
         }
     }
 }

@@ -1,22 +1,31 @@
 //! Onceward beside consumers written by hand: the same backlog, broker and database, in one run.
 
+mod backlog;
+mod chart;
 mod contender;
 mod cpu;
 mod features;
+mod idle;
 mod measure;
 mod native;
+mod race;
 mod report;
+mod steady;
+mod verdict;
 mod workload;
 
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::time::Instant;
 
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
-use onceward_tests::{Broker, Postgres, PostgresOptions};
+use onceward_tests::{Postgres, PostgresOptions, plugin, repository};
 
-use contender::Contender;
+use contender::{Contender, TRADE_STATE};
 use features::Feature;
-use report::Row;
-use workload::{Backlog, Workload};
+use workload::{Kind, WORKLOADS};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -24,35 +33,31 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// What a server with a few GiB to spare would have. Every contender gets the same, and fsync is on.
 const POSTGRES: &[(&str, &str)] = &[("shared_buffers", "1GB"), ("max_wal_size", "8GB"), ("synchronous_commit", "on")];
 
-/// Drains a backlog with Onceward and with consumers written by hand, and then times Onceward's features. It checks each
-/// result, and prints Markdown tables.
+static PERCENT: OnceLock<u32> = OnceLock::new();
+
+/// Runs each workload with Onceward and with consumers written by hand, and then times Onceward's features. It checks
+/// each result, and prints Markdown tables.
 #[derive(Parser)]
 #[command(bin_name = "./x bench")]
 struct Options {
-    /// Run these workloads only
-    #[arg(long, value_delimiter = ',')]
-    workload: Vec<Workload>,
-    /// Time these features only
-    #[arg(long, value_delimiter = ',')]
-    feature: Vec<Feature>,
+    /// Run these workloads only, or with no names all of them
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = workload_names())]
+    workload: Option<Vec<String>>,
+    /// Time these features only, or with no names all of them
+    #[arg(long, value_delimiter = ',', num_args = 0..)]
+    feature: Option<Vec<Feature>>,
     /// Run these contenders only
     #[arg(long, value_delimiter = ',')]
     only: Vec<Contender>,
-    /// Also run Onceward on SQLite
-    #[arg(long)]
-    sqlite: bool,
     /// Runs of each contender, taken in turns
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
-    /// Distinct events in the backlog
-    #[arg(long, default_value_t = 900_000)]
-    events: usize,
-    /// Distinct events in the shorter backlog of the consumer that commits each event
-    #[arg(long, default_value_t = 30_000)]
-    per_event_events: usize,
-    /// Partitions of the topic; the embedded broker keeps 5 MiB in each
-    #[arg(long, default_value_t = 24, value_parser = value_parser!(i32).range(1..))]
-    partitions: i32,
+    /// Shrink the workloads, and the larger features, to this share of their size
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=100))]
+    percent: u32,
+    /// Put the figures and their chart in docs/performance.md too
+    #[arg(long, conflicts_with_all = ["only", "percent"])]
+    write: bool,
     #[command(subcommand)]
     role: Option<Role>,
 }
@@ -64,23 +69,13 @@ enum Role {
     Native(native::Options),
 }
 
-impl Options {
-    /// Those that were named, or all if nothing was.
-    fn chosen<'a, T: ValueEnum>(&self, named: &'a [T]) -> &'a [T] {
-        if self.workload.is_empty() && self.feature.is_empty() { T::value_variants() } else { named }
-    }
+fn workload_names() -> PossibleValuesParser {
+    WORKLOADS.iter().map(|workload| PossibleValue::new(workload.name).help(workload.title)).collect::<Vec<_>>().into()
+}
 
-    fn contenders(&self) -> impl Iterator<Item = Contender> {
-        Contender::value_variants().iter().copied().filter(|contender| match contender {
-            _ if self.only.contains(contender) => true,
-            Contender::OncewardSqlite => self.sqlite,
-            _ => self.only.is_empty(),
-        })
-    }
-
-    fn events_for(&self, contender: Contender) -> usize {
-        if contender == Contender::PerEvent { self.per_event_events.min(self.events) } else { self.events }
-    }
+/// A size, as `--percent` has it.
+fn scaled(size: usize) -> usize {
+    (size * *PERCENT.get().expect("the options are read first") as usize).div_ceil(100)
 }
 
 fn main() -> anyhow::Result<()> {
@@ -90,39 +85,77 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
     anyhow::ensure!(cfg!(target_os = "linux"), "the benchmark reads CPU time and memory from Linux's /proc");
+    PERCENT.get_or_init(|| options.percent);
     let postgres = Postgres::start_with(PostgresOptions { settings: POSTGRES, ..Default::default() });
-    for &workload in options.chosen(&options.workload) {
-        let rows = race(&options, workload, &postgres)?;
-        println!("{}", report::table(&workload.describe(options.partitions), &rows));
+    let mut bench = Bench { machine: report::machine(&postgres), options: &options, postgres, failed: Vec::new() };
+    if options.workload.is_some() || options.feature.is_none() {
+        bench.workloads(options.workload.as_deref().unwrap_or_default())?;
     }
-    let figures = options.chosen(&options.feature).iter().flat_map(|feature| feature.run(&postgres));
-    let figures: Vec<_> = figures.inspect(|(what, figure)| eprintln!("{what}: {figure}")).collect();
-    if !figures.is_empty() {
-        println!("{}", report::features(&figures));
+    if options.feature.is_some() || options.workload.is_none() {
+        bench.features(options.feature.as_deref().unwrap_or_default())?;
     }
-    println!("{}", report::method(options.rounds, &postgres, POSTGRES));
+    anyhow::ensure!(bench.failed.is_empty(), "these failed, and have no figures: {}", bench.failed.join(", "));
     Ok(())
 }
 
-fn race(options: &Options, workload: Workload, postgres: &Postgres) -> anyhow::Result<Vec<Row>> {
-    let broker = Broker::start();
-    let mut backlogs = BTreeMap::new();
-    let mut rows = Vec::new();
-    for contender in options.contenders() {
-        let events = options.events_for(contender);
-        if let Entry::Vacant(entry) = backlogs.entry(events) {
-            eprintln!("Producing {events} events");
-            entry.insert(Backlog::produce(&broker, workload.mix(events), options.partitions)?);
+struct Bench<'a> {
+    options: &'a Options,
+    postgres: Postgres,
+    machine: String,
+    failed: Vec<String>,
+}
+
+impl Bench<'_> {
+    fn workloads(&mut self, named: &[String]) -> anyhow::Result<()> {
+        let Options { only, rounds, write, .. } = self.options;
+        // Built now, so that no run's clock covers it.
+        plugin(TRADE_STATE, &[]);
+        let (mut races, mut verdicts) = (Vec::new(), Vec::new());
+        for workload in WORKLOADS.iter().filter(|it| named.is_empty() || named.iter().any(|name| name == it.name)) {
+            self.attempt(workload.name, |postgres| {
+                if workload.kind == Kind::Idle {
+                    return verdicts.extend(verdict::of_idling(workload, postgres));
+                }
+                let entries =
+                    workload.entries.iter().filter(|entry| only.is_empty() || only.contains(&entry.contender));
+                let rows = race::race(workload, entries.copied(), *rounds, postgres);
+                verdicts.extend(verdict::of_race(workload, &rows));
+                races.push((workload, rows));
+            });
         }
-        rows.push(Row { contender, backlog: backlogs[&events].records, runs: Vec::new() });
-    }
-    // Taking turns spreads the machine's slow spells over all of them.
-    for round in 1..=options.rounds {
-        for Row { contender, runs, .. } in &mut rows {
-            let run = measure::run(*contender, &backlogs[&options.events_for(*contender)], postgres)?;
-            eprintln!("Round {round}: {contender}: {:.0} events/s, final state checked", run.rate);
-            runs.push(run);
+        let mut text = format!("{}\n{}", report::targets(&verdicts), report::races(&races, *rounds));
+        if *write {
+            fs::write(repository().join("docs/performance.svg"), chart::svg(&verdicts))?;
+            text.insert_str(0, "![Each figure beside its target](performance.svg)\n\n");
         }
+        self.publish("workloads", text)
     }
-    Ok(rows)
+
+    fn features(&mut self, named: &[Feature]) -> anyhow::Result<()> {
+        let mut figures = Vec::new();
+        for feature in if named.is_empty() { Feature::value_variants() } else { named } {
+            self.attempt(feature.to_possible_value().expect("none is hidden").get_name(), |postgres| {
+                figures.extend(feature.run(postgres).into_iter().inspect(|(what, it)| eprintln!("{what}: {it}")));
+            });
+        }
+        self.publish("features", report::features(&figures) + "\n")
+    }
+
+    /// A part that fails its check is reported, and does not cost the others their figures.
+    fn attempt(&mut self, name: &str, part: impl FnOnce(&Postgres)) {
+        let began = Instant::now();
+        if catch_unwind(AssertUnwindSafe(|| part(&self.postgres))).is_err() {
+            self.failed.push(name.into());
+        }
+        eprintln!("{name} took {:.0?}", began.elapsed());
+    }
+
+    fn publish(&self, name: &str, mut text: String) -> anyhow::Result<()> {
+        text += &self.machine;
+        if !self.failed.is_empty() {
+            text += &format!("- Failed, and so left out: {}.\n", self.failed.join(", "));
+        }
+        println!("{text}");
+        if self.options.write { report::write(name, &text) } else { Ok(()) }
+    }
 }

@@ -3,66 +3,70 @@
 use std::process::Command;
 use std::{env, fs, thread};
 
+use anyhow::Context;
 use onceward_tests::{Postgres, Store, repository, run};
 
-use crate::contender::Contender;
 use crate::features::Figures;
 use crate::measure::{POLL, Run};
+use crate::race::{HURRIED, Row};
+use crate::verdict::Verdict;
+use crate::workload::{Kind, Workload};
+use crate::{POSTGRES, steady};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 
-pub struct Row {
-    pub contender: Contender,
-    /// How many records it consumed in each run.
-    pub backlog: i64,
-    pub runs: Vec<Run>,
+pub fn targets(verdicts: &[Verdict]) -> String {
+    let lines = verdicts.iter().map(|verdict| format!("| {} | {} |\n", verdict.what, verdict.words().join(" | ")));
+    format!("| What | Figure | Target | |\n|---|--:|--:|---|\n{}", String::from_iter(lines))
 }
 
-impl Row {
-    fn sorted(&self, figure: impl Fn(&Run) -> Option<f64>) -> Vec<f64> {
-        let mut figures: Vec<_> = self.runs.iter().filter_map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures
-    }
-
-    fn rate(&self) -> f64 {
-        median(&self.sorted(|run| Some(run.rate))).expect("there is at least one round")
-    }
-
-    fn cells(&self, onceward: Option<&Row>) -> Vec<String> {
-        let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "–".into());
-        let rates = self.sorted(|run| Some(run.rate));
-        let ratio = onceward.filter(|row| row.contender != self.contender).map(|row| row.rate() / self.rate());
-        let peak_rss = self.runs.iter().map(|run| run.peak_rss).max().unwrap_or(0) as f64;
-        let cpu = (0..3).map(|part| median(&self.sorted(|run| run.cpu[part])).map(|micros| format!("{micros:.1}")));
-        let cells = [
-            self.contender.to_string(),
-            grouped(self.backlog as f64),
-            grouped(self.rate()),
-            format!("{}–{}", grouped(rates[0]), grouped(rates[rates.len() - 1])),
-            or_dash(ratio.map(|ratio| format!("{ratio:.2}x"))),
-            format!("{:.0}", peak_rss / MIB),
-        ];
-        cells.into_iter().chain(cpu.map(or_dash)).collect()
-    }
+pub fn races(races: &[(&Workload, Vec<Row>)], rounds: u32) -> String {
+    let head = "| Workload | Consumer | Events | Events/s | Range | p99, ms | Peak memory, MiB \
+                | Its CPU, µs an event | PostgreSQL's | The broker's |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|";
+    let lines = races.iter().flat_map(|(workload, rows)| rows.iter().map(|row| line(workload, row)));
+    let hurried = HURRIED.map(|(name, value)| format!("`{name}={value}`")).join(" and ");
+    format!(
+        "{head}\n{}\n- Each figure is the median of {rounds} interleaved round(s), and memory the highest. A backlog is \
+         timed from its first commit to its last, by a poll every {POLL:?}. Latency is polled every {:?}.\n\
+         - The long workload runs once, with {hurried}.\n",
+        String::from_iter(lines),
+        steady::POLL,
+    )
 }
 
-pub fn table(title: &str, rows: &[Row]) -> String {
-    let head = "| Consumer | Events | Events/s | Range | Onceward's pace to this | Peak RSS, MiB \
-                | Consumer, CPU µs/event | PostgreSQL, CPU µs/event | Broker, CPU µs/event |\n\
-                |---|--:|--:|--:|--:|--:|--:|--:|--:|";
-    let onceward = rows.iter().find(|row| row.contender == Contender::Onceward);
-    let lines: String = rows.iter().map(|row| format!("| {} |\n", row.cells(onceward).join(" | "))).collect();
-    format!("### {title}\n\n{head}\n{lines}")
+fn line(workload: &Workload, row: &Row) -> String {
+    let runs = if workload.kind == Kind::Long { row.history.as_slice() } else { &row.runs };
+    let rates = || runs.iter().filter_map(Run::rate);
+    let range = rates().reduce(f64::min).zip(rates().reduce(f64::max));
+    let tenths = |figure: f64| format!("{figure:.1}");
+    let cells = [
+        Some(grouped(runs[0].records as f64)),
+        median(runs, Run::rate).map(grouped),
+        range.map(|(least, most)| format!("{}–{}", grouped(least), grouped(most))),
+        median(runs, |run| Some(run.p99?.as_secs_f64() * 1e3)).map(tenths),
+        runs.iter().map(|run| run.at_share(1.0).peak_rss).max().map(|bytes| grouped(bytes as f64 / MIB)),
+    ];
+    let cpu = (0..3).map(|of| median(runs, |run| run.cpu[of]).map(tenths));
+    let cells = Vec::from_iter(cells.into_iter().chain(cpu).map(Option::unwrap_or_default));
+    format!("| {} | {} | {} |\n", workload.title, row.entry.contender, cells.join(" | "))
 }
 
 pub fn features(figures: &Figures) -> String {
     let lines: String = figures.iter().map(|(what, figure)| format!("| {what} | {figure} |\n")).collect();
-    format!("### Features, on PostgreSQL, one run each\n\n| What | Figure |\n|---|--:|\n{lines}")
+    format!("| What | Figure |\n|---|--:|\n{lines}")
 }
 
-/// How the figures were taken, and on what.
-pub fn method(rounds: u32, postgres: &Postgres, settings: &[(&str, &str)]) -> String {
+/// Replaces what stands between `<!-- NAME -->` and `<!-- end -->` in the page of figures.
+pub fn write(name: &str, text: &str) -> anyhow::Result<()> {
+    let (path, opening) = (repository().join("docs/performance.md"), format!("<!-- {name} -->"));
+    let page = fs::read_to_string(&path)?;
+    let parts = page.split_once(&opening).and_then(|(head, rest)| Some((head, &rest[rest.find("<!-- end -->")?..])));
+    let (head, tail) = parts.with_context(|| format!("{} has no {opening} … <!-- end -->", path.display()))?;
+    Ok(fs::write(&path, format!("{head}{opening}\n\n{text}\n{tail}"))?)
+}
+
+/// What the figures were taken on.
+pub fn machine(postgres: &Postgres) -> String {
     let cores = thread::available_parallelism().map_or(0, usize::from);
     let processor = proc_field("cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.into());
     let memory = proc_field("meminfo", "MemTotal").and_then(|kib| kib.strip_suffix(" kB")?.parse::<f64>().ok());
@@ -76,14 +80,12 @@ pub fn method(rounds: u32, postgres: &Postgres, settings: &[(&str, &str)]) -> St
     let broker = env::var("ONCEWARD_TEST_KAFKA").map_or("the embedded broker", |_| "an external broker");
     let server = Store::on(postgres).query("SELECT current_setting('server_version') v, current_setting('fsync') f");
     let [version, fsync] = ["v", "f"].map(|column| server[0][column].as_str().unwrap_or_default());
-    let settings: String = settings.iter().map(|(name, value)| format!(", {name}={value}")).collect();
+    let settings: String = POSTGRES.iter().map(|(name, value)| format!(", {name}={value}")).collect();
 
     format!(
-        "- Method: medians of {rounds} interleaved round(s), and the highest RSS. Each run has a fresh database, is \
-         timed from its first commit to its last by a poll every {POLL:?}, and is checked against a model.\n\
-         - Machine: {cores} cores of {processor}, {gib:.0} GiB, {system}, data on {file_system}.\n\
+        "- Machine: {cores} cores of {processor}, {gib:.0} GiB, {system}, data on {file_system}.\n\
          - Versions: Onceward {} ({commit}), {rust}, librdkafka {librdkafka} with {broker}.\n\
-         - PostgreSQL {version}: fsync={fsync}{settings}.",
+         - PostgreSQL {version}: fsync={fsync}{settings}.\n",
         env!("CARGO_PKG_VERSION"),
     )
 }
@@ -97,7 +99,9 @@ fn last_line(command: &mut Command) -> String {
     run(command).stdout.lines().last().unwrap_or("unknown").trim().into()
 }
 
-fn median(sorted: &[f64]) -> Option<f64> {
+pub fn median<T>(items: &[T], figure: impl Fn(&T) -> Option<f64>) -> Option<f64> {
+    let mut sorted = Vec::from_iter(items.iter().filter_map(figure));
+    sorted.sort_by(f64::total_cmp);
     let upper = sorted.get(sorted.len() / 2)?;
     Some((sorted[(sorted.len() - 1) / 2] + upper) / 2.0)
 }

@@ -2,8 +2,11 @@
 //!
 //! Each order's ending is drawn first and its events follow from that, so the model shares no logic with the plugin.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{Event, Store};
@@ -63,6 +66,9 @@ static STORIES: [Story; 7] = {
     ]
 };
 
+/// For [`Orders::cold`], whose timers are half an hour away.
+static UNPAID: Story = Story { percent: 0, steps: &[Step::Create], status: "CREATED", refunded_halves: 0 };
+
 /// A duplicate repeats one of this many latest events.
 const RECENT: usize = 10_000;
 const EVENTS_PER_MILLISECOND: usize = 100;
@@ -74,7 +80,21 @@ struct Order {
     currency: &'static str,
 }
 
+/// The fields of a state that the model knows.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Ending<'a> {
+    status: &'a str,
+    amount: i64,
+    currency: &'a str,
+    refunded: i64,
+}
+
 impl Order {
+    fn ending(&self) -> Ending<'_> {
+        let Self { story, amount, currency, .. } = *self;
+        Ending { status: story.status, amount, currency, refunded: amount / 2 * story.refunded_halves }
+    }
+
     fn draw(rng: &mut Rng) -> Self {
         let mut stories = STORIES.iter().flat_map(|story| std::iter::repeat_n(story, story.percent.into()));
         Self {
@@ -125,9 +145,42 @@ impl Orders {
         Self { started: Timestamp::now() - time_of(events.len()), orders, events, deliveries }
     }
 
+    /// Creates `keys` orders, and then has `touched` of them, drawn at random, take one more step each.
+    pub fn cold(seed: u64, keys: usize, touched: usize) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut orders = Vec::from_iter((0..keys).map(|_| Order { story: &UNPAID, ..Order::draw(&mut rng) }));
+        let mut events = Vec::from_iter((0..keys).map(|order| (order, Step::Create)));
+        let short = Vec::from_iter(STORIES.iter().filter(|story| story.steps.len() == 2));
+        let mut drawn = Vec::from_iter(0..keys);
+        rng.shuffle(&mut drawn);
+        for &order in &drawn[..touched] {
+            orders[order].story = short[rng.usize(..short.len())];
+            events.push((order, orders[order].story.steps[1]));
+        }
+        let deliveries = (0..events.len()).collect();
+        Self { started: Timestamp::now() - time_of(events.len()), orders, events, deliveries }
+    }
+
+    /// Makes this share of the deliveries that follow the first `old` repeats of those, drawn at random.
+    pub fn repeating(mut self, seed: u64, old: usize, share: f64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        for delivery in self.deliveries.split_off(old) {
+            while rng.f64() < share {
+                self.deliveries.push(self.deliveries[rng.usize(..old)]);
+            }
+            self.deliveries.push(delivery);
+        }
+        self
+    }
+
     /// What to send, in order, duplicates included.
     pub fn events(&self) -> impl ExactSizeIterator<Item = Event> {
-        self.deliveries.iter().map(|&index| self.event(index))
+        self.part(0..self.deliveries.len())
+    }
+
+    /// A stretch of [`Self::events`].
+    pub fn part(&self, deliveries: Range<usize>) -> impl ExactSizeIterator<Item = Event> {
+        self.deliveries[deliveries].iter().map(|&index| self.event(index))
     }
 
     /// How many events there are without the duplicates.
@@ -137,10 +190,7 @@ impl Orders {
 
     /// Each order's key, and the fields that its final state must have.
     pub fn model(&self) -> impl ExactSizeIterator<Item = (String, Value)> {
-        self.orders.iter().enumerate().map(|(number, Order { story, amount, currency, .. })| {
-            let refunded = amount / 2 * story.refunded_halves;
-            (key(number), json!({"status": story.status, "amount": amount, "currency": currency, "refunded": refunded}))
-        })
+        self.orders.iter().enumerate().map(|(number, order)| (key(number), json!(order.ending())))
     }
 
     /// Panics unless the pipeline has applied each distinct event and nothing else, and holds the model's states.
@@ -150,13 +200,22 @@ impl Orders {
         let statuses = store.query(&format!("SELECT status, count(*) AS n FROM {records} GROUP BY status"));
         assert_eq!(statuses, [json!({"status": "applied", "n": self.distinct()})], "the records differ from the model");
 
-        let states = store.states(pipeline);
-        assert_eq!(states.len(), self.orders.len(), "the number of orders differs from the model");
-        for (key, expected) in self.model() {
-            let state = states.get(&key).unwrap_or(&Value::Null);
-            let agrees = expected.as_object().into_iter().flatten().all(|(field, value)| state[field] == *value);
-            assert!(agrees, "order {key} is {state}, and the model has {expected}");
-        }
+        let mut states = 0;
+        let query = format!("SELECT key, state FROM onceward_states WHERE pipeline = '{pipeline}'");
+        let checked = store.connect().each_pair(&query, |key, state| {
+            self.assert_ending(key, state);
+            states += 1;
+        });
+        checked.expect("read the states");
+        assert_eq!(states, self.orders.len(), "the number of orders differs from the model");
+    }
+
+    /// Panics unless the JSON has the fields that the model gives this order in the end.
+    pub fn assert_ending(&self, key: &str, json: &str) {
+        let order = key.strip_prefix("o-").and_then(|number| self.orders.get(number.parse::<usize>().ok()?));
+        let expected = order.map(Order::ending);
+        let agrees = expected.is_some() && serde_json::from_str(json).ok() == expected;
+        assert!(agrees, "order {key} is {json}, and the model has {}", json!(expected));
     }
 
     fn event(&self, index: usize) -> Event {

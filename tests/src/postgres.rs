@@ -61,15 +61,19 @@ impl Postgres {
 
     /// Makes an empty database, and gives its URL.
     pub fn database(&self) -> String {
+        self.copy_database(&self.url("template1"))
+    }
+
+    /// Copies the database at `url`, which nobody may be using, and gives the copy's URL.
+    pub fn copy_database(&self, url: &str) -> String {
         let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        self.execute(&format!("CREATE DATABASE {name}"));
+        self.execute(&format!("CREATE DATABASE {name} TEMPLATE {}", self.name_in(url)));
         self.url(&name)
     }
 
     /// Drops the database at `url`, and ends its connections.
     pub fn drop_database(&self, url: &str) {
-        let name = url.strip_prefix(&self.url("")).expect("a URL that `database` gave");
-        self.execute(&format!("DROP DATABASE {name} WITH (FORCE)"));
+        self.execute(&format!("DROP DATABASE {} WITH (FORCE)", self.name_in(url)));
     }
 
     /// Runs a statement that concerns the whole server, such as `CHECKPOINT`.
@@ -116,6 +120,10 @@ impl Postgres {
 
     pub fn log(&self) -> String {
         self.workdir.lock().log()
+    }
+
+    fn name_in<'a>(&self, url: &'a str) -> &'a str {
+        url.strip_prefix(&self.url("")).expect("a URL that `database` gave")
     }
 
     fn url(&self, database: &str) -> String {

@@ -1,7 +1,9 @@
 //! Blocking SQL on either store, with rows as JSON.
 
+use std::future::ready;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use sqlx::postgres::{PgConnection, PgRow};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteRow};
@@ -35,6 +37,23 @@ impl Connection {
         match &mut self.0 {
             Driver::Postgres(connection) => objects(&block_on(sql.fetch_all(connection))?, postgres_value),
             Driver::Sqlite(connection) => objects(&block_on(sql.fetch_all(connection))?, sqlite_value),
+        }
+    }
+
+    /// Shows `see` each row of two text columns as it comes, for results that are too large to hold.
+    pub(crate) fn each_pair(&mut self, sql: &str, mut see: impl FnMut(&str, &str) + Send) -> sqlx::Result<()> {
+        let sql = raw_sql(AssertSqlSafe(sql));
+        let mut see = |first: &str, second: &str| {
+            see(first, second);
+            ready(Ok(()))
+        };
+        match &mut self.0 {
+            Driver::Postgres(connection) => {
+                block_on(sql.fetch(connection).try_for_each(|row| see(row.get(0), row.get(1))))
+            }
+            Driver::Sqlite(connection) => {
+                block_on(sql.fetch(connection).try_for_each(|row| see(row.get(0), row.get(1))))
+            }
         }
     }
 

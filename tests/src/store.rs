@@ -41,9 +41,12 @@ impl Store {
             self.query(&format!("VACUUM INTO {}", quote(copy.url.trim_start_matches("sqlite://"))));
             return copy;
         }
-        let (_, name) = self.url.rsplit_once('/').expect("the URL names a database");
-        Postgres::shared().execute(&format!("CREATE DATABASE {name}_copy TEMPLATE {name}"));
-        Self { url: format!("{}_copy", self.url), _folder: None }
+        self.copy_on(Postgres::shared())
+    }
+
+    /// A copy of a store that is on `server`.
+    pub fn copy_on(&self, server: &Postgres) -> Self {
+        Self { url: server.copy_database(&self.url), _folder: None }
     }
 
     pub fn url(&self) -> &str {

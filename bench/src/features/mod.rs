@@ -1,9 +1,11 @@
 //! Onceward alone, a feature at a time, each through the interface that its users call. Every run checks its result.
 
+mod interfaces;
 mod operations;
 mod plugins;
 mod rig;
 mod risk;
+mod shapes;
 mod trouble;
 
 use clap::ValueEnum;
@@ -29,8 +31,18 @@ pub enum Feature {
     Timers,
     /// A replay of many dead letters
     Replay,
-    /// Many pipelines with nothing to do
-    Idle,
+    /// A backlog beside a shadow, and beside a canary
+    Trials,
+    /// Events of 100 KB
+    LargeEvents,
+    /// Every event for one key
+    HotKey,
+    /// The order backlog on 1 partition and on 200
+    Partitions,
+    /// The order backlog on one host and on two
+    Hosts,
+    /// Each CLI command and console page, on a large store
+    Interfaces,
 }
 
 /// What was measured, and the figure with its unit.
@@ -48,7 +60,12 @@ impl Feature {
             Self::Trouble => trouble::neighbours(postgres),
             Self::Timers => trouble::timers(postgres),
             Self::Replay => operations::replay(postgres),
-            Self::Idle => operations::idle(postgres),
+            Self::Trials => operations::trials(postgres),
+            Self::LargeEvents => shapes::large_events(postgres),
+            Self::HotKey => shapes::hot_key(postgres),
+            Self::Partitions => shapes::partitions(postgres),
+            Self::Hosts => shapes::hosts(postgres),
+            Self::Interfaces => interfaces::on_a_large_store(postgres),
         }
     }
 }

@@ -1,13 +1,14 @@
-//! What operators do, and what a host costs when nothing happens.
+//! What operators do.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
-use onceward_tests::{Broker, Config, Event, Host, PATIENCE, Postgres, Store, json, plugin, unique, wait_until};
+use onceward_tests::{Event, PATIENCE, Postgres, json, plugin, wait_for, wait_until};
 
 use super::Figures;
-use super::rig::{PROBE, Rig, mib, millis, per_second, steadily};
-use crate::cpu;
+use super::rig::{PROBE, Rig, beside, millis, per_second, steadily};
+use crate::report::grouped;
+use crate::scaled;
 
 pub fn swap(postgres: &Postgres) -> Figures {
     const EVENTS: usize = 12_000;
@@ -42,9 +43,9 @@ pub fn swap(postgres: &Postgres) -> Figures {
 }
 
 pub fn replay(postgres: &Postgres) -> Figures {
-    const LETTERS: usize = 100_000;
+    let letters = scaled(100_000);
     let rig = Rig::new(postgres, &[24]).start(1, PROBE, "");
-    let dying = rig.drain([&mut (0..LETTERS)
+    let dying = rig.drain([&mut (0..letters)
         .map(|number| Event::new("Count", format!("k-{}", number % 20_000), json!({"n": 1})).schema_version(2))]);
     rig.hosts[0].deploy(&rig.name, &plugin(PROBE, &["v2"])).ok();
     let replay = || _ = rig.hosts[0].post(&rig.route("dead-letters/replay"), json!({"all": true})).ok();
@@ -52,32 +53,42 @@ pub fn replay(postgres: &Postgres) -> Figures {
         "SELECT NOT EXISTS (SELECT FROM onceward_dead_letters WHERE status IN ('open', 'redriving')) AS done",
         replay,
     );
-    rig.expect(LETTERS, "onceward_records WHERE status = 'applied'");
+    rig.expect(letters, "onceward_records WHERE status = 'applied'");
     vec![
-        ("Dead-lettering 100,000 events".into(), per_second(dying, "events")),
-        ("Replaying them after an upgrade".into(), per_second(LETTERS as f64 / took.as_secs_f64(), "events")),
+        (format!("Dead-lettering {} events", grouped(letters as f64)), per_second(dying, "events")),
+        ("Replaying them after an upgrade".into(), per_second(letters as f64 / took.as_secs_f64(), "events")),
     ]
 }
 
-pub fn idle(postgres: &Postgres) -> Figures {
-    let figures = [1, 50].map(|pipelines| {
-        let (broker, store) = (Broker::start(), Store::on(postgres));
-        let config = (0..pipelines).fold(Config::new(&broker, &store), |config, _| {
-            config.pipeline(&unique("idle"), &[&broker.topic("events", 4)], &plugin("plugins/trade-state", &[]), "")
-        });
-        let host = Host::start(&config);
-        host.wait_until("every group", || store.count("onceward_progress") == 4 * pipelines);
-        // Long enough for the connections that the start needed to be let go.
-        thread::sleep(Duration::from_secs(10));
-        let (began, before) = (Instant::now(), cpu::of_process(host.pid()));
-        thread::sleep(Duration::from_secs(10));
-        let share = (cpu::of_process(host.pid()) - before) / began.elapsed().as_micros() as f64;
-        let connections =
-            store.count("pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'onceward%'");
-        (
-            format!("Idle, with {pipelines} pipeline(s)"),
-            format!("{:.1}% of a core, {}, {connections} connections", 100.0 * share, mib(host.rss())),
-        )
+pub fn trials(postgres: &Postgres) -> Figures {
+    let events = scaled(200_000);
+    let run = |query: Option<&str>| {
+        let rig = Rig::new(postgres, &[24]).start(1, PROBE, "");
+        if let Some(query) = query {
+            let candidate = fs::read(plugin(PROBE, &["v2"])).expect("read the component");
+            rig.hosts[0].put(&rig.route(&format!("plugin?{query}")), candidate).ok();
+        }
+        let count = |number| Event::new("Count", format!("k-{}", number % 20_000), json!({"n": 1}));
+        let rate = rig.drain([&mut (0..events).map(count)]);
+        rig.expect(events, "onceward_records WHERE status = 'applied'");
+        (rig, rate)
+    };
+    let (_, alone) = run(None);
+
+    let (rig, canary) = run(Some("mode=canary&percent=10"));
+    rig.expect(2, "(SELECT DISTINCT plugin_version FROM onceward_records) versions");
+    drop(rig);
+
+    let (rig, shadow) = run(Some("mode=shadow"));
+    let compared = wait_for("the shadow's report", PATIENCE, || {
+        let report = rig.hosts[0].get(&rig.route("rollout")).ok();
+        assert_eq!(report["differing"], 0);
+        let compared = report["compared"].as_u64()?;
+        (compared + report["missed"].as_u64()? >= events as u64).then_some(100 * compared / events as u64)
     });
-    figures.into()
+    vec![
+        ("A counting plugin on 20,000 keys".into(), per_second(alone, "events")),
+        ("The same with a canary on 10% of the keys".into(), beside(canary, alone)),
+        ("The same with a shadow".into(), format!("{}, {compared}% compared", beside(shadow, alone))),
+    ]
 }

@@ -9,8 +9,10 @@ use onceward_tests::{
     Broker, Config, Event, Host, PATIENCE, Postgres, Store, json, plugin, repository, unique, wait_until,
 };
 
+use crate::backlog::FULL_BATCHES;
 use crate::measure::POLL;
 use crate::report::grouped;
+use crate::steady::paced;
 
 pub const PROBE: &str = "tests/plugins/probe";
 
@@ -34,6 +36,9 @@ impl Rig {
 
     /// Starts hosts that run the plugin in `folder`, and waits until each has partitions.
     pub fn start(mut self, hosts: usize, folder: &str, more: &str) -> Self {
+        if hosts == 1 {
+            self.broker = self.broker.eager();
+        }
         let topics: Vec<_> = self.topics.iter().map(String::as_str).collect();
         // Unlike Kafka, the embedded broker keeps an empty fetch waiting for its full time even if a message comes.
         let config = Config::new(&self.broker, &self.store).kafka("fetch.wait.max.ms", "2");
@@ -71,7 +76,7 @@ impl Rig {
         self.hosts[0].post(&self.route("pause"), json!({})).ok();
         self.wait_state("paused");
         for (topic, events) in self.topics.iter().zip(backlogs) {
-            self.broker.produce_with(&[("batch.num.messages", "1000"), ("linger.ms", "1000")], topic, events);
+            self.broker.produce_with(FULL_BATCHES, topic, events);
         }
     }
 
@@ -109,11 +114,7 @@ impl Rig {
 
 /// The events, no faster than this many a second.
 pub fn steadily(rate: u32, events: impl Iterator<Item = Event>) -> impl Iterator<Item = Event> {
-    let began = Instant::now();
-    events.zip(0..).map(move |(event, index)| {
-        sleep((Duration::from_secs(1) * index / rate).saturating_sub(began.elapsed()));
-        event.at(jiff::Timestamp::now())
-    })
+    paced(rate, events).map(|event| event.at(jiff::Timestamp::now()))
 }
 
 pub fn per_second(rate: f64, unit: &str) -> String {

@@ -5,6 +5,8 @@ use onceward_tests::{Event, Postgres, json};
 
 use super::Figures;
 use super::rig::{PROBE, Rig, beside, mib, per_second};
+use crate::report::grouped;
+use crate::scaled;
 
 const EVENTS: usize = 600_000;
 
@@ -61,19 +63,19 @@ pub fn neighbours(postgres: &Postgres) -> Figures {
 }
 
 pub fn timers(postgres: &Postgres) -> Figures {
-    const TIMERS: usize = 500_000;
-    let rig = Rig::new(postgres, &[24]).start(1, PROBE, "");
+    let timers = scaled(1_000_000);
+    let rig = Rig::new(postgres, &[48]).start(1, PROBE, "");
     // Long past, so they all fall due at the moment when the backlog has been read.
     let at = (Timestamp::now() - SignedDuration::from_hours(1)).as_millisecond();
     rig.drain(
-        [&mut (0..TIMERS).map(|number| Event::new("Arm", format!("k-{number}"), json!({"name": "t", "at": at})))],
+        [&mut (0..timers).map(|number| Event::new("Arm", format!("k-{number}"), json!({"name": "t", "at": at})))],
     );
     let took = rig.time("SELECT NOT EXISTS (SELECT FROM onceward_hints) AS done", || ());
-    rig.expect(TIMERS, "onceward_states WHERE state::json ->> 'fired' = '1'");
+    rig.expect(timers, "onceward_states WHERE state::json ->> 'fired' = '1'");
     let figure = format!(
         "{}, at most {}",
-        per_second(TIMERS as f64 / took.as_secs_f64(), "timers"),
+        per_second(timers as f64 / took.as_secs_f64(), "timers"),
         mib(rig.hosts[0].peak_rss())
     );
-    vec![("500,000 timers that fall due at once".into(), figure)]
+    vec![(format!("{} timers that fall due at once", grouped(timers as f64)), figure)]
 }

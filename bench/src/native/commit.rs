@@ -27,6 +27,12 @@ const WRITE: &str = "
     INSERT INTO states SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bigint[])
     ON CONFLICT (key) DO UPDATE SET state = excluded.state, deadline = excluded.deadline";
 
+/// The outbox rides along with the states.
+const WRITE_AND_EMIT: &str = "
+    WITH emitted AS (INSERT INTO outbox (key, body) SELECT unnest($4::text[]), unnest($5::bytea[]))
+    INSERT INTO states SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bigint[])
+    ON CONFLICT (key) DO UPDATE SET state = excluded.state, deadline = excluded.deadline";
+
 pub async fn connect(url: &str) -> anyhow::Result<PgConnection> {
     // Each statement is planned once, and never as the table scan that suits a table while it is still empty.
     let planning = [("plan_cache_mode", "force_generic_plan"), ("enable_seqscan", "off"), ("jit", "off")];
@@ -38,7 +44,12 @@ pub async fn positions(database: &mut PgConnection) -> anyhow::Result<HashMap<i3
     Ok(query_as("SELECT kafka_partition, next_offset FROM progress").fetch_all(database).await?.into_iter().collect())
 }
 
-pub async fn commit(database: &mut PgConnection, topic: &str, batch: &[BorrowedMessage<'_>]) -> anyhow::Result<()> {
+pub async fn commit(
+    database: &mut PgConnection,
+    topic: &str,
+    batch: &[BorrowedMessage<'_>],
+    emits: bool,
+) -> anyhow::Result<()> {
     let mut events = Vec::with_capacity(batch.len());
     let mut next_offsets = HashMap::new();
     for message in batch {
@@ -67,13 +78,13 @@ pub async fn commit(database: &mut PgConnection, topic: &str, batch: &[BorrowedM
         events.retain(|(_, event)| fresh.remove(&*event.event_id));
     }
     if !events.is_empty() {
-        apply(&mut transaction, &events).await?;
+        apply(&mut transaction, &events, emits).await?;
     }
     Ok(transaction.commit().await?)
 }
 
 /// Reads and writes each key once, however many events it has.
-async fn apply(database: &mut PgConnection, events: &[(&str, Envelope<'_>)]) -> anyhow::Result<()> {
+async fn apply(database: &mut PgConnection, events: &[(&str, Envelope<'_>)], emits: bool) -> anyhow::Result<()> {
     let mut orders: HashMap<&str, Option<Order>> = events.iter().map(|(key, _)| (*key, None)).collect();
     let mut keys: Vec<_> = orders.keys().copied().collect();
     // In index order, neighbours share pages.
@@ -83,8 +94,14 @@ async fn apply(database: &mut PgConnection, events: &[(&str, Envelope<'_>)]) -> 
         let order = Order { deadline: row.get_unchecked(2), ..serde_json::from_str(row.get_unchecked(1))? };
         *orders.get_mut(row.get_unchecked::<&str, _>(0)).context("a key that was not asked for")? = Some(order);
     }
+    let mut changes = Vec::new();
     for (key, event) in events {
-        event.apply(orders.entry(key).or_default()).with_context(|| format!("event {}", event.event_id))?;
+        let order = orders.entry(key).or_default();
+        let from = order.as_ref().map(|order| order.status);
+        event.apply(order).with_context(|| format!("event {}", event.event_id))?;
+        if emits {
+            changes.push(event.change(key, from, order.as_ref().context("an event left no state")?)?);
+        }
     }
 
     let (mut states, mut deadlines) = (Vec::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
@@ -93,6 +110,10 @@ async fn apply(database: &mut PgConnection, events: &[(&str, Envelope<'_>)]) -> 
         states.push(serde_json::to_string(order)?);
         deadlines.push(order.deadline);
     }
-    query(WRITE).bind(keys).bind(states).bind(deadlines).execute(database).await?;
+    let mut write = query(if emits { WRITE_AND_EMIT } else { WRITE }).bind(keys).bind(states).bind(deadlines);
+    if emits {
+        write = write.bind(Vec::from_iter(events.iter().map(|(key, _)| *key))).bind(changes);
+    }
+    write.execute(database).await?;
     Ok(())
 }

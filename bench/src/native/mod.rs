@@ -5,6 +5,7 @@
 
 mod commit;
 mod order;
+mod relay;
 
 use std::time::{Duration, Instant};
 use std::{process, thread};
@@ -15,8 +16,12 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
-/// How long a batch waits to be filled.
+/// Under a backlog, how long a batch waits to be filled.
 const LINGER: Duration = Duration::from_millis(5);
+
+/// The embedded broker keeps an empty fetch waiting for its full time, even if a message comes. Where latency is
+/// measured, every contender sets `fetch.wait.max.ms` to this.
+pub const SHORT_FETCH_WAIT: &str = "1";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,20 +31,31 @@ pub struct Options {
     partitions: i32,
     batch: usize,
     connections: usize,
+    /// Emit each change to this topic, through an outbox.
+    #[arg(long)]
+    changes: Option<String>,
+    /// Tune for latency: commit whatever has come, with no linger.
+    #[arg(long)]
+    prompt: bool,
 }
 
 /// Consumes until it is killed. Each connection has a thread and a share of the partitions, so none waits for another.
 pub fn run(options: &Options) {
     thread::scope(|scope| {
         for worker in 0..options.connections {
-            scope.spawn(move || {
-                if let Err(error) = work(options, worker) {
-                    eprintln!("error: {error:#}");
-                    process::exit(1);
-                }
-            });
+            scope.spawn(move || exit_on_error(work(options, worker)));
+        }
+        if let Some(topic) = &options.changes {
+            exit_on_error(relay::run(&options.database, &options.brokers, topic));
         }
     });
+}
+
+fn exit_on_error(result: anyhow::Result<()>) {
+    if let Err(error) = result {
+        eprintln!("error: {error:#}");
+        process::exit(1);
+    }
 }
 
 fn work(options: &Options, worker: usize) -> anyhow::Result<()> {
@@ -52,7 +68,7 @@ fn work(options: &Options, worker: usize) -> anyhow::Result<()> {
         .set("enable.auto.offset.store", "false")
         // With the default of a second, a full prefetch queue runs dry before the next fetch.
         .set("fetch.queue.backoff.ms", "10")
-        .set("fetch.wait.max.ms", "100")
+        .set("fetch.wait.max.ms", if options.prompt { SHORT_FETCH_WAIT } else { "100" })
         .create()?;
 
     let stored = runtime.block_on(commit::positions(&mut database))?;
@@ -64,22 +80,27 @@ fn work(options: &Options, worker: usize) -> anyhow::Result<()> {
 
     let mut batch = Vec::with_capacity(options.batch);
     loop {
-        fill(&consumer, &mut batch, options.batch)?;
-        runtime.block_on(commit::commit(&mut database, &options.topic, &batch))?;
+        fill(&consumer, &mut batch, options.batch, if options.prompt { Duration::ZERO } else { LINGER })?;
+        runtime.block_on(commit::commit(&mut database, &options.topic, &batch, options.changes.is_some()))?;
         batch.clear();
     }
 }
 
-fn fill<'a>(consumer: &'a BaseConsumer, batch: &mut Vec<BorrowedMessage<'a>>, size: usize) -> anyhow::Result<()> {
+fn fill<'a>(
+    consumer: &'a BaseConsumer,
+    batch: &mut Vec<BorrowedMessage<'a>>,
+    size: usize,
+    linger: Duration,
+) -> anyhow::Result<()> {
     let mut dry_since = None;
     while batch.len() < size {
-        match consumer.poll(LINGER) {
+        match consumer.poll(if batch.is_empty() { LINGER } else { linger }) {
             Some(message) => {
                 batch.push(message?);
                 dry_since = None;
             }
             // `poll` can come back empty before its time.
-            None if !batch.is_empty() && dry_since.get_or_insert_with(Instant::now).elapsed() >= LINGER => break,
+            None if !batch.is_empty() && dry_since.get_or_insert_with(Instant::now).elapsed() >= linger => break,
             None => {}
         }
     }

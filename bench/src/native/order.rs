@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
@@ -70,7 +71,40 @@ pub struct Order {
     pub deadline: Option<i64>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Emit<'a> {
+    schema_version: u32,
+    event_id: fmt::Arguments<'a>,
+    event_type: &'a str,
+    occurred_at: &'a str,
+    payload: Change<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Change<'a> {
+    order_id: &'a str,
+    from: Option<Status>,
+    status: Status,
+    amount: i64,
+    currency: &'a str,
+    refunded: i64,
+}
+
 impl Envelope<'_> {
+    /// The message that tells of what this event did to its order.
+    pub fn change(&self, order_id: &str, from: Option<Status>, order: &Order) -> serde_json::Result<Vec<u8>> {
+        let Order { status, amount, refunded, .. } = *order;
+        serde_json::to_vec(&Emit {
+            schema_version: 1,
+            event_id: format_args!("{}-0", self.event_id),
+            event_type: "OrderChanged",
+            occurred_at: self.occurred_at,
+            payload: Change { order_id, from, status, amount, currency: &order.currency, refunded },
+        })
+    }
+
     pub fn apply(&self, state: &mut Option<Order>) -> anyhow::Result<()> {
         use {Kind::*, Status::*};
 

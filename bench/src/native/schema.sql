@@ -22,6 +22,12 @@ CREATE TABLE progress (
     next_offset     bigint NOT NULL
 ) WITH (fillfactor = 10);
 
+CREATE TABLE outbox (
+    id   bigserial PRIMARY KEY,
+    key  text NOT NULL,
+    body bytea NOT NULL
+);
+
 -- Onceward's views, as far as the benchmark reads them.
 CREATE VIEW onceward_records AS SELECT '$pipeline' AS pipeline, * FROM records;
 CREATE VIEW onceward_states AS SELECT '$pipeline' AS pipeline, key, state FROM states;
