@@ -76,6 +76,19 @@ need_valkey() {
     say "Valkey is in $ONCEWARD_TEST_VALKEY_BIN"
 }
 
+# Other people's libraries make the bytes that the formats are tested with.
+need_producers() {
+    local pins=tests/producers/requirements.txt
+    local venv=$cache/producers-$(cksum <"$pins" | cut -d ' ' -f 1)
+    if [ ! -e "$venv/installed" ]; then
+        step python3 -m venv --clear "$venv" ||
+            fail "Python 3.11 or later is missing. Install it (apt install python3-venv, brew install python)."
+        step "$venv/bin/pip" install --quiet --requirement "$pins"
+        touch "$venv/installed"
+    fi
+    export ONCEWARD_TEST_PRODUCERS_PYTHON=$venv/bin/python
+}
+
 need_chromium() {
     { [ -n "${ONCEWARD_TEST_CHROMIUM:-}" ] || has chromium || has chromium-browser; } &&
         { [ -n "${ONCEWARD_TEST_CHROMEDRIVER:-}" ] || has chromedriver; } ||
@@ -152,6 +165,7 @@ test)
     need_postgres system_postgres conda_postgres
     need_valkey
     need_chromium
+    need_producers
     lint
     run_tests "${@:2}"
     ;;

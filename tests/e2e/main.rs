@@ -12,6 +12,7 @@ mod deploys;
 mod doctor;
 mod exactness;
 mod facts;
+mod formats;
 mod heartbeats;
 mod monitoring;
 mod pace;

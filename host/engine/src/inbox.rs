@@ -145,7 +145,7 @@ mod tests {
     fn long_queue() -> Inbox {
         let source = Arc::new(Source { id: 1, partition: Partition { topic: "in".into(), number: 0 } });
         let message = Message { source, offset: 0, timestamp: 0, key: None, headers: Vec::new(), body: None };
-        let item = Item::new(Decoder(Arc::default()).decode(message).into(), None, 0);
+        let item = Item::new(Decoder(Arc::default()).decode(message).unwrap().into(), None, 0);
         let mut inbox = Inbox::stored(0..10);
         for _ in 0..3 {
             let seq = inbox.next_seq();

@@ -123,6 +123,11 @@ impl Fault {
         let tidy = |text: &str, most| text[..text.floor_char_boundary(most)].replace('\0', "\u{fffd}");
         Self { code: tidy(if code.is_empty() { "rejected" } else { code }, 64), reason: tidy(reason.as_ref(), 2000) }
     }
+
+    #[cold]
+    pub fn undecodable(reason: impl AsRef<str>) -> Self {
+        Self::new("undecodable", reason)
+    }
 }
 
 /// What makes an item a dead letter.

@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, fmt};
 
-use serde::{
-    Deserialize, Deserializer as _,
-    de::{IgnoredAny, MapAccess, Visitor},
-};
+use arrayvec::ArrayVec;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
+
+use crate::scan::scan;
 
 /// An RFC 6901 JSON pointer, such as `/payload/orderId`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -38,28 +38,92 @@ impl fmt::Display for Pointer {
 impl Pointer {
     /// The string or number that the pointer names, as text.
     pub fn text<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
-        scalar(self.find(json)?)
-    }
-
-    /// The JSON of the value that the pointer names. A null counts as absent.
-    pub(crate) fn find<'a>(&self, json: &'a str) -> Option<&'a str> {
-        let found = self.steps.iter().try_fold(json, |json, step| {
-            let child = if json.trim_start().starts_with('[') {
-                let index = step.parse::<usize>().ok().filter(|index| index.to_string() == *step)?;
-                serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(index).copied()
-            } else {
-                serde_json::Deserializer::from_str(json).deserialize_map(Member(step)).ok()?
-            };
-            child.map(RawValue::get)
-        });
-        found.filter(|json| *json != "null")
+        scalar(descend(json, &self.steps)?)
     }
 }
 
+/// A JSON text, and where the members of its top level are. One scan then serves all of a pipeline's pointers.
+#[derive(Default)]
+pub(crate) struct Document<'a> {
+    text: &'a str,
+    members: ArrayVec<(&'a [u8], &'a str), 48>,
+    /// If so, `members` lacks some, and each search scans the text again.
+    is_partial: bool,
+}
+
+/// A member that is there twice. Readers differ on which one counts.
+pub(crate) struct Repeated<'a>(pub &'a str);
+
+impl<'a> Document<'a> {
+    /// In place, because a document is too large to be moved for each event. If this fails, it stays empty.
+    pub fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
+        let is_json = scan(text, |member| {
+            let name = &text.as_bytes()[member.name.start + 1..member.name.end - 1];
+            self.is_partial |= member.is_name_escaped || self.members.try_push((name, &text[member.value])).is_err();
+        });
+        if !is_json {
+            *self = Self::default();
+            return check(text);
+        }
+        self.is_partial |= !text.starts_with('{');
+        self.text = text;
+        Ok(())
+    }
+
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The JSON of the value that the pointer names. A null counts as absent.
+    #[inline]
+    pub fn find<'p>(&self, pointer: &'p Pointer) -> Result<Option<&'a str>, Repeated<'p>> {
+        Ok(self.member(&pointer.steps[0])?.and_then(|json| descend(json, &pointer.steps[1..])))
+    }
+
+    #[inline]
+    pub fn member<'p>(&self, name: &'p str) -> Result<Option<&'a str>, Repeated<'p>> {
+        let (mut found, mut count) = (None, 0);
+        let mut take = |json| (found, count) = (Some(json), count + 1);
+        if self.is_partial {
+            children(self.text, name, take);
+        } else {
+            self.members.iter().filter(|member| member.0 == name.as_bytes()).for_each(|member| take(member.1));
+        }
+        if count > 1 { Err(Repeated(name)) } else { Ok(found.filter(|json| *json != "null")) }
+    }
+}
+
+#[inline]
+fn descend<'a>(json: &'a str, steps: &[String]) -> Option<&'a str> {
+    let found = steps.iter().try_fold(json, |json, step| {
+        let mut last = None;
+        children(json, step, |child| last = Some(child)).then_some(last)?
+    });
+    found.filter(|json| *json != "null")
+}
+
+/// Shows `take` each value that one step of a pointer leads to. Returns whether the text is JSON.
+fn children<'a>(json: &'a str, step: &str, mut take: impl FnMut(&'a str)) -> bool {
+    if json.trim_ascii_start().starts_with('[') {
+        let index = step.parse::<usize>().ok().filter(|index| index.to_string() == step);
+        let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(json) else { return false };
+        index.and_then(|index| elements.get(index)).into_iter().for_each(|element| take(element.get()));
+        return true;
+    }
+    scan(json, |member| {
+        if scalar(&json[member.name]).is_some_and(|name| name == step) {
+            take(&json[member.value]);
+        }
+    })
+}
+
 /// A JSON string's contents, or a JSON number as it was written.
+#[inline]
 pub(crate) fn scalar(json: &str) -> Option<Cow<'_, str>> {
     match json.as_bytes().first()? {
-        b'"' if !json.contains('\\') => Some(Cow::Borrowed(&json[1..json.len() - 1])),
+        b'"' if !json.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
+            Some(Cow::Borrowed(&json[1..json.len() - 1]))
+        }
         b'"' => serde_json::from_str(json).ok().map(Cow::Owned),
         b'-' | b'0'..=b'9' => Some(Cow::Borrowed(json)),
         _ => None,
@@ -67,26 +131,5 @@ pub(crate) fn scalar(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn check(json: &str) -> serde_json::Result<()> {
-    serde_json::from_str::<IgnoredAny>(json).map(drop)
-}
-
-/// Picks one member of an object.
-struct Member<'a>(&'a str);
-
-impl<'de> Visitor<'de> for Member<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
-        while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
-            if scalar(name.get()).is_some_and(|name| name == self.0) {
-                found = Some(value);
-            }
-        }
-        Ok(found)
-    }
+    if scan(json, |_| {}) { Ok(()) } else { serde_json::from_str::<IgnoredAny>(json).map(drop) }
 }

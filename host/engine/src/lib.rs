@@ -6,10 +6,11 @@
 mod batch;
 mod breaker;
 mod cache;
-mod correction;
+mod cloudevents;
 mod decide;
 mod decode;
 mod engine;
+mod format;
 mod guess;
 mod handler;
 mod inbox;
@@ -22,6 +23,7 @@ mod outgoing;
 mod policy;
 mod rate;
 mod request;
+mod scan;
 mod scope;
 mod seen;
 mod trace;
@@ -32,6 +34,7 @@ pub use batch::{Advance, Attempt, Batch, Hint, ItemWrite, KeyWrite, Outcome, Rec
 pub use breaker::BreakerState;
 pub use decode::{Decoder, time};
 pub use engine::{Action, Command, Engine, Failure, Input, KeyChange, KeyCommand, Position, Reader, Task};
+pub use format::{EmitForm, Epoch, Format, Layout, Place, Schemas, Unpacked, Zone};
 pub use handler::{Handler, Plugin, Ran, Returned, StateChange, Trigger};
 pub use item::{Fault, Item, Letter, Life, Standing, Wait, Why};
 pub use json::Pointer;

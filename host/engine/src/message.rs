@@ -104,6 +104,12 @@ pub struct Envelope {
 }
 
 impl Event {
+    /// The message's weight, and what its payload grew by if that was unpacked.
+    pub fn weight(&self) -> usize {
+        let (message, payload) = (&self.message, self.envelope().map_or(0, |envelope| envelope.payload.len()));
+        message.weight() + payload.saturating_sub(message.body.as_ref().map_or(0, Bytes::len))
+    }
+
     pub fn envelope(&self) -> Option<&Envelope> {
         match &self.content {
             Content::Envelope(envelope) => Some(envelope),

@@ -1,11 +1,17 @@
 //! Messages for Kafka: emits, and the copies of dead letters. They wait in the outbox until the commit.
 
+use std::borrow::Cow;
+
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde_json::json;
 use strum::IntoStaticStr;
 
-use crate::{DlqForm, Fault, Header, Item, Message, Name, Policy, Time, rfc3339};
+use crate::{
+    DlqForm, EmitForm, Fault, Header, Item, Message, Name, Policy, Time, cloudevents,
+    json::{self, Document},
+    rfc3339,
+};
 
 /// Each is sent on its own, so that trouble with one does not stop the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
@@ -24,24 +30,42 @@ pub struct Outgoing {
     pub body: Option<Bytes>,
 }
 
+/// An event that a handler gives out.
+pub(crate) struct Emit<'a> {
+    pub id: Name,
+    pub event_type: &'a str,
+    pub at: Time,
+    pub payload: &'a str,
+}
+
 impl Outgoing {
-    pub(crate) fn emit(
-        topic: String,
-        key: &Name,
-        id: &Name,
-        event_type: &str,
-        payload: &str,
-        at: Time,
-        cause: &Message,
-    ) -> Self {
-        let (event_type, at) = (json!(event_type), rfc3339(at));
-        let body = format!(
-            r#"{{"schemaVersion":1,"eventId":"{id}","eventType":{event_type},"occurredAt":"{at}","payload":{payload}}}"#
-        );
-        let headers =
-            cause.header("traceparent").map(|parent| Header::new("traceparent", parent)).into_iter().collect();
+    pub(crate) fn emit(policy: &Policy, topic: String, key: &Name, emit: &Emit, cause: &Message) -> Self {
+        let (mut headers, body) = match policy.format.emit {
+            EmitForm::Envelope => {
+                let (Emit { id, payload, .. }, event_type, at) = (emit, json!(emit.event_type), rfc3339(emit.at));
+                let body = format!(
+                    r#"{{"schemaVersion":1,"eventId":"{id}","eventType":{event_type},"occurredAt":"{at}","payload":{payload}}}"#
+                );
+                (Vec::new(), body)
+            }
+            EmitForm::CloudeventsBinary => cloudevents::write_binary(policy, emit),
+            EmitForm::CloudeventsStructured => cloudevents::write_structured(policy, emit),
+        };
+        headers.extend(cause.header("traceparent").map(|parent| Header::new("traceparent", parent)));
         let key = Some(key.to_bytes().into_owned().into());
         Self { stream: Stream::Emits, topic, key, headers, body: Some(body.into()) }
+    }
+
+    /// An emit's event type and payload, whichever form it was written in.
+    pub fn emitted(&self) -> Option<(Cow<'_, str>, &str)> {
+        let body = str::from_utf8(self.body.as_deref()?).ok()?;
+        if let Some(header) = self.headers.iter().find(|header| header.name == b"ce_type") {
+            return Some((String::from_utf8_lossy(header.value.as_deref()?), body));
+        }
+        let mut document = Document::default();
+        document.read(body).ok()?;
+        let either = |names: [&str; 2]| names.into_iter().find_map(|name| document.member(name).ok()?);
+        Some((json::scalar(either(["eventType", "type"])?)?, either(["payload", "data"]).unwrap_or("null")))
     }
 
     pub(crate) fn dead_letter(policy: &Policy, item: &Item, fault: &Fault, now: Time) -> Option<Self> {

@@ -1,18 +1,21 @@
 //! All that a pipeline's config decides about its events, with the defaults.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Deserialize;
 
-use crate::{Fault, Pointer, Size, Span};
+use crate::{Fault, Format, Place, Schemas, Size, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub pipeline: String,
     /// Where the pipeline stands in the config, such as `onceward.toml:12`, for messages that say what to change.
     pub configured_at: String,
-    pub key: Option<Pointer>,
-    pub idempotency_key: Vec<Pointer>,
+    pub format: Format,
+    /// None if the pipeline has no registry, and none of its topics a schema.
+    pub schemas: Option<Arc<dyn Schemas>>,
+    pub key: Option<Place>,
+    pub idempotency_key: Vec<Place>,
     pub delay: Option<Delay>,
     pub filters: Vec<Filter>,
     pub retry: RetryPolicy,
@@ -24,20 +27,21 @@ pub struct Policy {
     pub is_traced: bool,
 }
 
-/// Written as a length of time, or as a JSON pointer to a time in the message.
+/// Written as a length of time, or as the place of a time in the message.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Delay {
     /// From the message's Kafka timestamp, so that a backlog does not wait twice.
     Fixed(Span),
-    Until(Pointer),
+    Until(Place),
 }
 
 impl TryFrom<String> for Delay {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text.starts_with('/') { text.try_into().map(Self::Until) } else { text.parse().map(Self::Fixed) }
+        let is_place = text.starts_with('/') || text.starts_with("header:");
+        if is_place { text.try_into().map(Self::Until) } else { text.parse().map(Self::Fixed) }
     }
 }
 
@@ -45,7 +49,7 @@ impl TryFrom<String> for Delay {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
-    pub field: Pointer,
+    pub field: Place,
     pub list: String,
 }
 
@@ -197,7 +201,7 @@ impl Policy {
         Fault::new(code, format!("{what} is over its limit; {}, raise limits.{setting}", self.under()))
     }
 
-    fn under(&self) -> String {
+    pub(crate) fn under(&self) -> String {
         format!("under [pipelines.{}] ({})", self.pipeline, self.configured_at)
     }
 }

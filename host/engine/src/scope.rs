@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     Answer, Capability, Digest, Event, Failure, Fault, Item, Name, Outgoing, Policy, Question, Reply, Request,
-    RowWrite, Shelf, State, Time, Value, cache::Cache, decide::Verdict, json, units::LAST_TIME,
+    RowWrite, Shelf, State, Time, Value, cache::Cache, decide::Verdict, json, outgoing::Emit, units::LAST_TIME,
 };
 
 /// The run is over, whatever the handler goes on to return.
@@ -148,8 +148,8 @@ impl Scope {
         let id =
             Name::derive(&[&self.policy.pipeline, &subject.identity, "emit", &self.effects.emits.len().to_string()]);
         let key = key.map_or_else(|| subject.key.clone(), Name::parse);
-        let emit = Outgoing::emit(topic, &key, &id, event_type, payload, subject.began_at, &subject.event.message);
-        self.effects.emits.push(emit);
+        let emit = Emit { id, event_type, at: subject.began_at, payload };
+        self.effects.emits.push(Outgoing::emit(&self.policy, topic, &key, &emit, &subject.event.message));
         Ok(())
     }
 

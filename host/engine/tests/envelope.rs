@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use onceward_engine::{
-    Content, Decoder, Delay, Envelope, Event, Filter, Message, Name, Partition, Pointer, Policy, Size, Source, rfc3339,
+    Content, Decoder, Delay, Envelope, Event, Filter, Message, Name, Partition, Place, Policy, Size, Source, rfc3339,
 };
 use serde_json::json;
 
@@ -17,14 +17,14 @@ fn for_seeds(property: fn(&mut Rng)) {
     }
 }
 
-fn pointer(text: &str) -> Pointer {
+fn pointer(text: &str) -> Place {
     text.to_owned().try_into().unwrap()
 }
 
 fn decode_with(policy: Policy, key: Option<&[u8]>, body: Option<&[u8]>) -> Event {
     let source = Arc::new(Source { id: 1, partition: Partition { topic: "in".into(), number: 2 } });
     let [key, body] = [key, body].map(|bytes| bytes.map(|bytes| bytes.to_vec().into()));
-    Decoder(policy.into()).decode(Message { source, offset: 3, timestamp: 0, key, headers: Vec::new(), body })
+    Decoder(policy.into()).decode(Message { source, offset: 3, timestamp: 0, key, headers: Vec::new(), body }).unwrap()
 }
 
 fn decode(body: &str) -> Event {

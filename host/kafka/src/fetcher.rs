@@ -32,7 +32,7 @@ pub struct Fetcher {
     /// Messages come in runs, so the cursor of the last is most likely that of the next.
     last: usize,
     /// Why partitions have failed in a way that may pass, by their cursor's index.
-    failing: BTreeMap<usize, String>,
+    failing: BTreeMap<usize, (Cause, String)>,
     /// Those of them that wait to be fetched again, and until when.
     resting: BTreeSet<usize>,
     retry_at: Option<Instant>,
@@ -85,7 +85,7 @@ impl Fetcher {
         while let Some(event) = client.next(mem::take(&mut timeout)) {
             began.get_or_insert_with(Instant::now);
             match event {
-                Event::Fetched(fetched) => self.fetched(&fetched),
+                Event::Fetched(fetched) => self.fetched(&fetched)?,
                 Event::Error(error) => {
                     if let Some(note) = self.failed(error)? {
                         return Ok(Some(note));
@@ -133,18 +133,16 @@ impl Fetcher {
         self.cursors[index].is_fetching.then_some(index)
     }
 
-    fn fetched(&mut self, fetched: &Fetched) {
+    fn fetched(&mut self, fetched: &Fetched) -> Result<(), String> {
         let is_last = |cursor: &Cursor| cursor.is_fetching && fetched.is_from(&cursor.source.partition);
         if !self.cursors.get(self.last).is_some_and(is_last) {
-            let Some(index) = self.find(&fetched.partition()) else { return };
+            let Some(index) = self.find(&fetched.partition()) else { return Ok(()) };
             self.last = index;
         }
-        self.recovered(self.last);
-        let cursor = &mut self.cursors[self.last];
+        let cursor = &self.cursors[self.last];
         if fetched.offset() < cursor.next {
-            return;
+            return Ok(());
         }
-        cursor.next = fetched.offset() + 1;
 
         let (key, body) = copy(fetched.key(), fetched.body());
         let (headers, unreadable) = match fetched.headers() {
@@ -152,14 +150,19 @@ impl Fetcher {
             Err(code) => (Vec::new(), Some(code)),
         };
         let (source, offset, timestamp) = (cursor.source.clone(), fetched.offset(), fetched.timestamp());
-        let message = Message { source, offset, timestamp, key, headers, body };
-        let weight = message.weight();
-        let mut event = self.decoder.decode(message);
+        let mut event = match self.decoder.decode(Message { source, offset, timestamp, key, headers, body }) {
+            Ok(event) => event,
+            Err(outage) => return self.rest(self.last, Cause::Decoding, outage.to_string()),
+        };
+        self.cursors[self.last].next = offset + 1;
+        self.recovered(self.last);
         if let Some(code) = unreadable {
             let reason = format!("the message's headers are malformed, or more than 100,000: {code}");
-            event.content = Content::Invalid(Fault::new("undecodable", reason));
+            event.content = Content::Invalid(Fault::undecodable(reason));
         }
+        let weight = event.weight();
         self.chunk.push(Input::Event(Arc::new(event)), weight);
+        Ok(())
     }
 
     /// An error comes in its place among its partition's messages. librdkafka may go on past it, so we stop there.
@@ -196,17 +199,23 @@ impl Fetcher {
             | Code::MessageSizeTooLarge
             | Code::UnsupportedCompressionType => Interruption::Unreadable(error.text),
             _ => {
-                self.stop(index)?;
-                self.resting.insert(index);
-                self.retry_at.get_or_insert_with(|| Instant::now() + RETRY_AFTER);
-                self.failing.insert(index, self.client.explain(format_args!("read {partition}"), error.text));
-                self.tell_trouble();
-                return Ok(None);
+                let reason = self.client.explain(format_args!("read {partition}"), error.text);
+                return self.rest(index, Cause::Fetching, reason).map(|()| None);
             }
         };
         self.stop(index)?;
         self.recovered(index);
         Ok(Some(Note::Interrupted { source, offset: stopped_at, cause }))
+    }
+
+    /// Stops a partition for a while. It is then fetched again from where it stood.
+    fn rest(&mut self, index: usize, cause: Cause, reason: String) -> Result<(), String> {
+        self.stop(index)?;
+        self.resting.insert(index);
+        self.retry_at.get_or_insert_with(|| Instant::now() + RETRY_AFTER);
+        self.failing.insert(index, (cause, reason));
+        self.tell_trouble();
+        Ok(())
     }
 
     fn recovered(&mut self, index: usize) {
@@ -216,7 +225,9 @@ impl Fetcher {
     }
 
     fn tell_trouble(&self) {
-        self.trouble.set(Cause::Fetching, self.failing.values().next().cloned());
+        for cause in [Cause::Fetching, Cause::Decoding] {
+            self.trouble.set(cause, self.failing.values().find(|it| it.0 == cause).map(|it| it.1.clone()));
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod lists;
 mod lookup;
 mod recent;
 mod redis;
+mod registry;
 mod services;
 mod tally;
 
@@ -17,6 +18,7 @@ pub use facts::{FactCounts, Facts, Tier};
 pub use lists::Lists;
 pub use lookup::LookupConfig;
 pub use onceward_store::ListHead;
+pub use registry::{RegistryClient, RegistryConfig};
 pub use services::{CallResult, ServiceBreaker, ServiceConfig, ServiceStatus, Services, ServicesWatch};
 
 pub use self::redis::Redis;

@@ -23,6 +23,8 @@ pub enum Note {
     },
     /// What keeps this member out of its group, or that nothing does any more.
     GroupTrouble(Option<String>),
+    /// What keeps a partition's next message from being decoded, or that nothing does any more.
+    DecoderTrouble(Option<String>),
     /// The Kafka client is beyond use, and the pipeline must be started again.
     Fatal(String),
 

@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, Bytes};
 use onceward_engine::{Decoder, Header, Item, Key, Life, Message, Name, Partition, Source, State};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::Result;
+use crate::{Error, Result};
 
 pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our own types have only string keys")
@@ -66,7 +66,8 @@ pub(crate) const ITEM: &str = "i.key, i.seq, i.life, s.id, s.topic, s.kafka_part
 type Blob = Option<Vec<u8>>;
 pub(crate) type ItemRow = (i64, String, String, i64, String, i64, String, i64, i64, i64, Blob, Blob, Blob);
 
-/// The message is decoded afresh, so a replay sees it as today's config reads it.
+/// The message is decoded afresh, so a replay sees it as today's config reads it. That may wait for a schema, so a
+/// lane gives its connection back first.
 pub(crate) fn item(row: ItemRow, decoder: &Decoder) -> Result<Item> {
     corrected_item(row, None, decoder)
 }
@@ -85,5 +86,6 @@ pub(crate) fn corrected_item(row: ItemRow, correction: Option<&str>, decoder: &D
     let mut life: Life = serde_json::from_str(&life)?;
     life.correction = correction.map(Box::from).or(life.correction);
     let event = decoder.decode_corrected(message, life.correction.as_deref());
+    let event = event.map_err(|outage| Error::Unavailable(outage.to_string()))?;
     Ok(Item::load(Name::stored(&key), seq, event, life))
 }

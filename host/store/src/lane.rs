@@ -107,7 +107,7 @@ impl Reader for LaneStore {
     }
 
     fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Answer<Vec<Item>> {
-        self.read(|db, pipeline| {
+        let rows = self.read(|db, pipeline| {
             // The inner query finds where the page ends, so that the outer one is a plain range of the index.
             let query = format!(
                 "SELECT i.id, '', {} FROM input CROSS JOIN onceward_items i CROSS JOIN onceward_sources s
@@ -122,11 +122,11 @@ impl Reader for LaneStore {
                 db.equals("i.source")
             );
             let wanted = wanted.iter().map(|(key, places)| cells![pipeline, key, places.start, places.end]);
-            let rows = db.all_over("pipeline, name, first, beyond", wanted, &query)?;
-            let mut items = rows.into_iter().map(|row| codec::item(row, &self.decoder)).collect::<Result<Vec<_>>>()?;
-            items.sort_by_key(|item| item.seq);
-            Ok(items)
-        })
+            db.all_over("pipeline, name, first, beyond", wanted, &query)
+        })?;
+        let mut items = rows.into_iter().map(|row| codec::item(row, &self.decoder)).collect::<Result<Vec<_>>>()?;
+        items.sort_by_key(|item| item.seq);
+        Ok(items)
     }
 }
 
@@ -267,7 +267,7 @@ impl onceward_runtime::Store for LaneStore {
     fn commands(&mut self, sources: &[SourceId]) -> Answer<Vec<Command>> {
         // Commands are few and short-lived, so they are taken in their one order, whatever their partitions.
         let ours = among("source", sources);
-        self.read(|db, _| {
+        let (letters, mut commands): (Vec<codec::ItemRow>, _) = self.read(|db, _| {
             let sizes = format!(
                 "SELECT c.id, CAST(COALESCE(length(i.body), length(c.state), 0) AS BIGINT)
                  FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
@@ -291,20 +291,18 @@ impl onceward_runtime::Store for LaneStore {
                 db.equals("c.item"),
                 db.equals("i.source")
             );
-            let rows: Vec<codec::ItemRow> = db.all_over("id", &page, &query)?;
-            let commands = rows.into_iter().map(|mut row| {
-                let order = std::mem::take(&mut row.1);
-                let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));
-                let unknown = |_| Error::Unfit(format!("the store has an unknown command, {action:?}"));
-                let (id, action) = (row.0, action.parse().map_err(unknown)?);
-                let item = codec::corrected_item(row, correction, &self.decoder)?;
-                Ok(Command { id, task: Task::Letter(action, item.into()) })
-            });
-            let mut commands = commands.collect::<Result<Vec<_>>>()?;
-            commands.extend(key_commands::read(db, &page)?);
-            commands.sort_by_key(|command| command.id);
-            Ok(commands)
-        })
+            Ok((db.all_over("id", &page, &query)?, key_commands::read(db, &page)?))
+        })?;
+        for mut row in letters {
+            let order = std::mem::take(&mut row.1);
+            let (action, correction) = order.split_once(' ').map_or((&*order, None), |(it, rest)| (it, Some(rest)));
+            let unknown = |_| Error::Unfit(format!("the store has an unknown command, {action:?}"));
+            let (id, action) = (row.0, action.parse().map_err(unknown)?);
+            let item = codec::corrected_item(row, correction, &self.decoder)?;
+            commands.push(Command { id, task: Task::Letter(action, item.into()) });
+        }
+        commands.sort_by_key(|command| command.id);
+        Ok(commands)
     }
 
     fn progress(&mut self) -> Answer<Vec<(Partition, i64)>> {

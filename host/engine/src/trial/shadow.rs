@@ -195,9 +195,9 @@ impl Stored {
 /// Without their ids and times, which are the host's and the same for both.
 fn emits(emits: &[Outgoing]) -> Value {
     let shown = emits.iter().map(|emit| {
-        let (key, body) = (emit.key.as_deref().unwrap_or_default(), parse(emit.body.as_deref().unwrap_or_default()));
-        let (key, payload) = (String::from_utf8_lossy(key), body.get("payload").unwrap_or(&body));
-        json!({ "topic": emit.topic, "key": key, "type": body.get("eventType"), "payload": payload })
+        let key = String::from_utf8_lossy(emit.key.as_deref().unwrap_or_default());
+        let (event_type, payload) = emit.emitted().unwrap_or_default();
+        json!({ "topic": emit.topic, "key": key, "type": event_type, "payload": parse(payload.as_bytes()) })
     });
     shown.collect()
 }

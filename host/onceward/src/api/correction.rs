@@ -30,11 +30,14 @@ impl Corrector for Correction<'_> {
         let body = match self.edit {
             Edit::Replace(body) => body.to_owned(),
             Edit::Merge(patch) => {
-                let body = serde_json::from_slice(was.message.body.as_deref().unwrap_or_default());
+                let original = self.decoder.body(&was.message).map_err(|outage| outage.to_string())?;
+                let body = letter.life.correction.as_deref().map_or(&*original, str::as_bytes);
+                let body = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
                 merge(Some(body.map_err(|_| "its body is not JSON, so give a whole new one")?), patch)
             }
         };
-        let is = self.decoder.decode_corrected(was.message.clone(), Some(&body));
+        let is =
+            self.decoder.decode_corrected(was.message.clone(), Some(&body)).map_err(|outage| outage.to_string())?;
         match &is.content {
             Content::Invalid(fault) => Err(fault.reason.clone()),
             // Under a new id, the same event could take effect twice.

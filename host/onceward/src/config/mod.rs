@@ -5,6 +5,7 @@ mod admin;
 mod alerts;
 mod check;
 mod document;
+mod format;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ pub use access::{AccessRules, access_changes};
 pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
 pub use alerts::{Alert, AlertsConfig, Thresholds};
 use onceward_engine::{
-    BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Pointer, Policy, RatePolicy, RetryPolicy, Span, Time,
+    BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Place, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
 use onceward_kafka::Cluster;
 use onceward_outside::{EndpointConfig, LookupConfig, ServiceConfig};
@@ -119,9 +120,11 @@ pub struct PipelineConfig {
     #[serde(default = "default_watch")]
     pub watch: Span,
 
-    pub key: Option<Pointer>,
+    #[serde(default, deserialize_with = "format::name_or_table")]
+    pub format: format::FormatConfig,
+    pub key: Option<Place>,
     #[serde(default)]
-    pub idempotency_key: Vec<Pointer>,
+    pub idempotency_key: Vec<Place>,
     #[serde(default)]
     pub filter: Vec<Filter>,
     pub delay: Option<Delay>,
@@ -155,6 +158,8 @@ pub struct PipelineConfig {
     /// Where it stands in the file, such as `onceward.toml:12`.
     #[serde(skip)]
     pub at: String,
+    #[serde(skip)]
+    pub schemas: format::PipelineSchemas,
 }
 
 fn default_cluster() -> String {
@@ -230,6 +235,7 @@ impl Config {
             pipeline.services.values_mut().for_each(|service| anchor(&mut service.ca_file));
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
+        format::load(&mut config, &document, folder)?;
         Ok(config)
     }
 
@@ -271,6 +277,8 @@ impl PipelineConfig {
         Policy {
             pipeline: name.into(),
             configured_at: self.at.clone(),
+            format: self.format.resolve(),
+            schemas: self.schemas.shared(),
             key: self.key.clone(),
             idempotency_key: self.idempotency_key.clone(),
             delay: self.delay.clone(),

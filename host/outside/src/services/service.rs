@@ -145,6 +145,10 @@ impl Service {
 }
 
 pub(crate) fn client(most_idle: usize, ca_file: Option<&Path>) -> Result<Client, String> {
+    builder(most_idle, ca_file)?.build().map_err(explain)
+}
+
+pub(crate) fn builder(most_idle: usize, ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder, String> {
     let mut client = Client::builder()
         .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -160,7 +164,7 @@ pub(crate) fn client(most_idle: usize, ca_file: Option<&Path>) -> Result<Client,
         let unfit = || format!("its ca_file {} holds no certificate in PEM", path.display());
         client = client.tls_certs_only(authorities.ok_or_else(unfit)?);
     }
-    client.build().map_err(explain)
+    Ok(client)
 }
 
 /// The innermost cause, which is the one that says what happened.

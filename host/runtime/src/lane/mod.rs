@@ -148,6 +148,7 @@ impl Lane {
             Note::Sampled(ends) => self.sampled(ends),
             Note::Interrupted { source, offset, cause } => self.claimed.interrupted.push((source, offset, cause)),
             Note::GroupTrouble(trouble) => self.troubles.group = trouble,
+            Note::DecoderTrouble(trouble) => self.troubles.set_decoder(trouble),
             Note::Fatal(reason) => _ = self.ending.get_or_insert(Turn::Broken(reason)),
             Note::Stop => self.ending = Some(Turn::Stopped),
             Note::Committed(batch, result) => self.commit_ended(*batch, result, now),

@@ -12,6 +12,7 @@ const A_WHILE: Time = 3000;
 pub(super) struct Troubles {
     pub broker: Option<String>,
     pub group: Option<String>,
+    decoder: Option<String>,
     failure: Option<(Hindrance, Time)>,
 }
 
@@ -21,6 +22,14 @@ impl Troubles {
             tracing::warn!(code = hindrance.code, "waiting: {}", hindrance.reason);
         }
         self.failure = Some((hindrance, now));
+    }
+
+    pub fn set_decoder(&mut self, trouble: Option<String>) {
+        match &trouble {
+            Some(reason) => tracing::warn!(code = "outage", "waiting: {reason}"),
+            None => tracing::info!("moving again"),
+        }
+        self.decoder = trouble;
     }
 
     pub fn clear(&mut self) {
@@ -71,6 +80,8 @@ impl Lane {
             ("broker-unreachable", reason.clone())
         } else if let Some((hindrance, _)) = &self.troubles.failure {
             return Some(hindrance.clone());
+        } else if let Some(reason) = &self.troubles.decoder {
+            ("outage", reason.clone())
         } else if let Some(since) = self.committing_since.filter(|since| now > since + A_WHILE) {
             ("store-slow", format!("the store has not answered a commit for {} s", (now - since) / 1000))
         } else if let Some(reason) = &self.troubles.group {

@@ -83,7 +83,7 @@ impl Rig {
             body: Some(body.to_string().into()),
         };
         self.offset += 1;
-        self.inputs.push_back(Input::Event(self.decoder.decode(message).into()));
+        self.inputs.push_back(Input::Event(self.decoder.decode(message).unwrap().into()));
         self
     }
 

@@ -161,7 +161,8 @@ fn correct(
         let corrections = db.all::<codec::ItemRow>(&query, &[])?.into_iter().map(|row| {
             let id = row.0;
             let refused = |why| Error::Data(format!("dead letter {id} cannot be corrected: {why}; nothing was queued"));
-            Ok((id, corrector.correct(&codec::item(row, corrector.decoder())?).map_err(refused)?))
+            let letter = codec::item(row, corrector.decoder()).map_err(|error| error.to_string());
+            Ok((id, letter.and_then(|letter| corrector.correct(&letter)).map_err(refused)?))
         });
         let corrections = corrections.collect::<Result<_>>()?;
         keep(db, corrections)?;

@@ -110,7 +110,7 @@ impl Rig {
     }
 
     pub fn input(&self, message: Message) -> Input {
-        Input::Event(self.decoder.decode(message).into())
+        Input::Event(self.decoder.decode(message).unwrap().into())
     }
 
     pub fn event(&mut self, kind: &str, id: &str, key: &str) -> Input {

@@ -97,14 +97,15 @@ impl World {
             if log.unreadable == Some(entry.offset) {
                 return Err(Interruption::Unreadable("its checksum is wrong".into()));
             }
-            let event = Arc::new(self.decoder.decode(Message {
+            let message = Message {
                 source: source.clone(),
                 offset: entry.offset,
                 timestamp: entry.at,
                 key: entry.key.clone().map(Into::into),
                 headers: Vec::new(),
                 body: entry.body.clone().map(Into::into),
-            }));
+            };
+            let event = Arc::new(self.decoder.decode(message).unwrap());
             inputs.extend(std::iter::repeat_n(Input::Event(event), 1 + usize::from(redelivers)));
             *next = entry.offset + 1;
         }

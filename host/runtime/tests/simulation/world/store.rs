@@ -152,7 +152,7 @@ impl World {
     }
 
     fn load(&self, ((key, seq), item): (&(Name, i64), &StoredItem)) -> Item {
-        Item::load(key.clone(), *seq, self.decoder.decode(item.message.clone()), item.life.clone())
+        Item::load(key.clone(), *seq, self.decoder.decode(item.message.clone()).unwrap(), item.life.clone())
     }
 
     fn commands(&self, sources: &[SourceId]) -> Vec<Command> {
