@@ -177,7 +177,7 @@ impl Item {
         self.reruns > 0 || !self.life.replies.is_empty()
     }
 
-    pub(crate) fn is_dead(&self) -> bool {
+    pub fn is_dead(&self) -> bool {
         self.life.letter.as_ref().is_some_and(|letter| matches!(letter.standing, Standing::Open | Standing::Redriving))
     }
 }

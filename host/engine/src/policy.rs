@@ -22,6 +22,8 @@ pub struct Policy {
     pub breaker: BreakerPolicy,
     pub limits: Limits,
     pub grants: Grants,
+    /// For a test that has no config. No config can set it.
+    pub grants_all: bool,
     pub dlq: DlqForm,
     /// Whether anyone wants [`Batch::traced`](crate::Batch::traced).
     pub is_traced: bool,
@@ -174,7 +176,7 @@ pub type Grants = BTreeSet<(Capability, String)>;
 
 impl Policy {
     pub fn grants(&self, capability: Capability, name: &str) -> bool {
-        self.grants.iter().any(|(granted, to)| *granted == capability && to == name)
+        self.grants_all || self.grants.iter().any(|(granted, to)| *granted == capability && to == name)
     }
 
     /// Says that a grant is missing, and which line of config gives it.

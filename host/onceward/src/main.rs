@@ -9,6 +9,7 @@ mod host;
 mod logs;
 mod moving;
 mod problem;
+mod rehearsal;
 mod serve;
 mod shipped;
 mod text;

@@ -28,6 +28,10 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
     if error.kind() == io::ErrorKind::InvalidData { problem.fix("save it as UTF-8") } else { problem }
 }
 
+pub fn unwritable(path: &Path, error: &io::Error) -> Problem {
+    Problem::invalid("unwritable-file", format!("cannot write {}: {error}", path.display()))
+}
+
 /// Spells out the characters that a terminal would act on.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(acts) {

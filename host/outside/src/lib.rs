@@ -19,6 +19,6 @@ pub use lists::Lists;
 pub use lookup::LookupConfig;
 pub use onceward_store::ListHead;
 pub use registry::{RegistryClient, RegistryConfig};
-pub use services::{CallResult, ServiceBreaker, ServiceConfig, ServiceStatus, Services, ServicesWatch};
+pub use services::{CallResult, ServiceBreaker, ServiceConfig, ServiceStatus, Services, ServicesWatch, is_unavailable};
 
 pub use self::redis::Redis;

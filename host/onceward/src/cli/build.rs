@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use crate::{
     host,
     problem::{Problem, Result},
-    text::printable,
+    text::{printable, unwritable},
 };
 
 #[derive(clap::Args)]
@@ -30,8 +30,7 @@ impl Build {
 
         let out = self.out.unwrap_or_else(|| format!("{}.wasm", plugin.name.replace('/', "-")).into());
         let written = out.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&out, &wasm));
-        written
-            .map_err(|error| Problem::invalid("unwritable-file", format!("cannot write {}: {error}", out.display())))?;
+        written.map_err(|error| unwritable(&out, &error))?;
         let built =
             format!("Built {} {} as {} ({} KiB)", plugin.name, plugin.version, out.display(), wasm.len() / 1024);
         println!("{}", printable(&built));

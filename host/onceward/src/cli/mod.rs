@@ -8,6 +8,7 @@ mod deploy;
 mod dlq;
 mod inspect;
 mod lists;
+mod new;
 mod operate;
 mod outbox;
 pub mod output;
@@ -15,6 +16,7 @@ mod plan;
 mod produce;
 mod repair;
 mod status;
+mod test;
 mod tokens;
 mod topics;
 
@@ -57,8 +59,12 @@ enum Command {
     Plan(plan::Planner),
     /// See it all work: an embedded broker, the shipped plugins, generated traffic, and a check of the result
     Demo(Demo),
+    /// Make a plugin project that builds, tests and runs as it is
+    New(new::New),
     /// Build a plugin's source into a checked component
     Build(build::Build),
+    /// Run events through a plugin and the real engine, with no broker, and check the result
+    Test(test::Test),
     /// Send the events in a file to a topic
     Produce(produce::Produce),
     /// Show how pipelines stand, and why one is not moving
@@ -122,7 +128,9 @@ impl Cli {
             Command::Doctor(doctor) => doctor.run(|report| self.client.print(report, |report| report.words())),
             Command::Plan(planner) => self.client.print(planner.plan(), |plan| plan.words()),
             Command::Demo(demo) => demo.run(),
+            Command::New(new) => new.run(),
             Command::Build(build) => build.run(),
+            Command::Test(test) => test.run(&self.client),
             Command::Produce(produce) => produce.run(),
             Command::Status(status) => status.run(&client()?),
             Command::Trace(trace) => trace.run(&client()?),

@@ -25,9 +25,16 @@ pub struct Document<'a> {
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &'a str, path: &'a Path, environment: Environment) -> Result<Self> {
+    /// `edit` comes before the variables are filled in, so those in what it removes need not be set.
+    pub fn parse(
+        text: &'a str,
+        path: &'a Path,
+        environment: Environment,
+        edit: impl FnOnce(&mut DeTable<'a>),
+    ) -> Result<Self> {
         let mut document = Self { text, path, root: Spanned::new(0..0, DeTable::new()), secrets: Vec::new() };
         let mut root = DeTable::parse(text).map_err(|error| document.explain(&error))?;
+        edit(root.get_mut());
         root.get_mut().iter_mut().try_for_each(|(_, value)| document.expand(value, environment))?;
         Ok(Self { root, ..document })
     }

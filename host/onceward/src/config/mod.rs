@@ -6,6 +6,7 @@ mod alerts;
 mod check;
 mod document;
 mod format;
+mod local;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::{
 pub use access::{AccessRules, access_changes};
 pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
 pub use alerts::{Alert, AlertsConfig, Thresholds};
+pub use local::Local;
 use onceward_engine::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Place, Policy, RatePolicy, RetryPolicy, Span, Time,
 };
@@ -217,9 +219,12 @@ impl Config {
 
     /// Relative paths in the text start from the folder of `path`.
     pub fn parse(text: &str, path: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let document = document::Document::parse(text, path, environment)?;
+        Self::of(&document::Document::parse(text, path, environment, |_| {})?, text, path)
+    }
+
+    fn of(document: &document::Document, text: &str, path: &Path) -> Result<Self> {
         let mut config: Self = document.deserialize()?;
-        check::check(&config, &document)?;
+        check::check(&config, document)?;
         config.source = Source { file: None, digest: digest(text), table: document.deserialize()? };
 
         let folder = path.parent().unwrap_or(Path::new(""));
@@ -235,7 +240,7 @@ impl Config {
             pipeline.services.values_mut().for_each(|service| anchor(&mut service.ca_file));
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
-        format::load(&mut config, &document, folder)?;
+        format::load(&mut config, document, folder)?;
         Ok(config)
     }
 
@@ -290,6 +295,7 @@ impl PipelineConfig {
                 .into_iter()
                 .flat_map(|(kind, names)| names.into_iter().map(move |name| (kind, name)))
                 .collect(),
+            grants_all: false,
             dlq: self.dlq,
             is_traced: false,
         }

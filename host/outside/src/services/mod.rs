@@ -17,7 +17,7 @@ use onceward_engine::{Call, Digest, Name, Reply, Time};
 use onceward_runtime::{Calls, Mailbox, Note};
 use parking_lot::Mutex;
 use service::Service;
-pub use service::{CallResult, ServiceStatus};
+pub use service::{CallResult, ServiceStatus, is_unavailable};
 use tokio::{runtime::Handle, task::JoinSet};
 
 /// Dropping it ends its calls, those that are out too.

@@ -127,7 +127,7 @@ impl Service {
         let failed = |error| (CallResult::Failed, format!("failed: {}", explain(error)));
         let mut response = self.client.execute(request).await.map_err(failed)?;
         let status = response.status().as_u16();
-        if matches!(status, 401 | 403 | 408 | 429 | 500..) {
+        if is_unavailable(status) {
             return Err((CallResult::Failed, format!("was answered {}", response.status())));
         }
         let mut body = Vec::new();
@@ -171,4 +171,9 @@ pub(crate) fn builder(most_idle: usize, ca_file: Option<&Path>) -> Result<reqwes
 pub(crate) fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     iter::successors(error.source(), |cause| Error::source(*cause)).last().unwrap_or(&error).to_string()
+}
+
+/// Whether an HTTP status is the service's trouble, and so no answer for the plugin.
+pub fn is_unavailable(status: u16) -> bool {
+    matches!(status, 401 | 403 | 408 | 429 | 500..)
 }
