@@ -89,6 +89,29 @@ need_producers() {
     export ONCEWARD_TEST_PRODUCERS_PYTHON=$venv/bin/python
 }
 
+need_seaweedfs() {
+    ONCEWARD_TEST_SEAWEEDFS_BIN=${ONCEWARD_TEST_SEAWEEDFS_BIN:-$(conda seaweedfs=4.18 weed)} ||
+        fail "SeaweedFS is missing. Install micromamba, or set ONCEWARD_TEST_SEAWEEDFS_BIN to the folder that holds weed."
+    export ONCEWARD_TEST_SEAWEEDFS_BIN
+    say "SeaweedFS is in $ONCEWARD_TEST_SEAWEEDFS_BIN"
+}
+
+# DuckDB's own package of its command.
+pypi_duckdb() {
+    local prefix=$cache/duckdb-1.5.6
+    if [ ! -x "$prefix/bin/duckdb" ]; then
+        step python3 -m venv "$prefix" >&2 || return 1
+        step "$prefix/bin/pip" install --quiet --only-binary :all: duckdb-cli==1.5.6 >&2 || return 1
+    fi
+    echo "$prefix/bin/duckdb"
+}
+
+need_duckdb() {
+    ONCEWARD_TEST_DUCKDB=${ONCEWARD_TEST_DUCKDB:-$(pypi_duckdb)} ||
+        fail "DuckDB is missing. Install Python (apt install python3-venv), or set ONCEWARD_TEST_DUCKDB to the program."
+    export ONCEWARD_TEST_DUCKDB
+}
+
 need_chromium() {
     { [ -n "${ONCEWARD_TEST_CHROMIUM:-}" ] || has chromium || has chromium-browser; } &&
         { [ -n "${ONCEWARD_TEST_CHROMEDRIVER:-}" ] || has chromedriver; } ||
@@ -164,6 +187,8 @@ case ${1:-} in
 test)
     need_postgres system_postgres conda_postgres
     need_valkey
+    need_seaweedfs
+    need_duckdb
     need_chromium
     need_producers
     lint

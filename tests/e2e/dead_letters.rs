@@ -84,7 +84,7 @@ fn a_dead_letter_that_is_fed_back_does_not_grow() {
     let mut latest = originals.clone();
     for round in 1..=3 {
         let again =
-            |copy: Received| Record { key: copy.key, value: copy.value, headers: copy.headers, partition: None };
+            |copy: Received| Record { key: copy.key, value: copy.value, headers: copy.headers, ..Record::default() };
         pipeline.feed(latest.into_iter().map(again));
         // The one with an id is a duplicate from now on. The other is known by its offset, and so is new each time.
         latest = pipeline.published(&host, &dlq).split_off(1 + round);

@@ -221,9 +221,10 @@ fn producer(address: &str, properties: &[(&str, &str)]) -> ThreadedProducer<Rece
 fn send(producer: &ThreadedProducer<Receipts>, topic: &str, records: impl IntoIterator<Item = impl Into<Record>>) {
     let (failures, failed) = mpsc::channel();
     for record in records {
-        let Record { key, value, headers, partition } = record.into();
+        let Record { key, value, headers, partition, timestamp } = record.into();
         let mut outgoing = BaseRecord::with_opaque_to(topic, Box::new(failures.clone()));
         (outgoing.key, outgoing.payload, outgoing.partition) = (key.as_ref(), value.as_ref(), partition);
+        outgoing.timestamp = timestamp;
         for (key, value) in &headers {
             let earlier = outgoing.headers.take().unwrap_or_default();
             outgoing.headers = Some(earlier.insert(Header { key, value: value.as_ref() }));
@@ -245,6 +246,7 @@ fn copy(message: &BorrowedMessage<'_>) -> Received {
     Received {
         partition: message.partition(),
         offset: message.offset(),
+        timestamp: message.timestamp().to_millis().unwrap_or(0),
         key: message.key().map(Vec::from),
         value: message.payload().map(Vec::from),
         headers: headers.map(|header| (header.key.into(), header.value.map(Vec::from))).collect(),

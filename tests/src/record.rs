@@ -11,6 +11,8 @@ pub struct Record {
     pub headers: Vec<(String, Option<Vec<u8>>)>,
     /// Without one, the key picks the partition as it does in Java's producer.
     pub partition: Option<i32>,
+    /// Without one, the time of sending.
+    pub timestamp: Option<i64>,
 }
 
 impl Record {
@@ -96,6 +98,7 @@ impl From<Event> for Record {
 pub struct Received {
     pub partition: i32,
     pub offset: i64,
+    pub timestamp: i64,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub headers: Vec<(String, Option<Vec<u8>>)>,

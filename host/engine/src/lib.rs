@@ -51,4 +51,4 @@ pub use scope::{Halt, Scope};
 pub use seen::{Digest, Index, NO_DIGEST};
 pub use trace::{TraceParent, Traced};
 pub use trial::{Aspect, Blame, Case, Differences, Example, Guarded, Report, Shadowed};
-pub use units::{Clock, Clocks, Size, Span, Time, rfc3339};
+pub use units::{Clock, Clocks, LAST_TIME, Size, Span, Time, rfc3339};

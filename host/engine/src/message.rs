@@ -104,6 +104,11 @@ pub struct Envelope {
 }
 
 impl Event {
+    /// A message that nothing is read from, for the archive. No engine is given one.
+    pub fn raw(message: Message) -> Self {
+        Self { id: Name::stored(""), key: Name::stored(""), digest: 0, content: Content::Tombstone, message }
+    }
+
     /// The message's weight, and what its payload grew by if that was unpacked.
     pub fn weight(&self) -> usize {
         let (message, payload) = (&self.message, self.envelope().map_or(0, |envelope| envelope.payload.len()));

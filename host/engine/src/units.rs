@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub type Time = i64;
 
 /// The end of the year 9998. No time is later, so sums of times and spans cannot overflow.
-pub(crate) const LAST_TIME: Time = 253_370_764_799_999;
+pub const LAST_TIME: Time = 253_370_764_799_999;
 
 pub fn rfc3339(time: Time) -> String {
     let time = jiff::Timestamp::from_millisecond(time.clamp(0, LAST_TIME)).unwrap_or_default();

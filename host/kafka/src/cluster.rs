@@ -62,7 +62,12 @@ impl Cluster {
 
     /// Starts to join the group, and returns. What comes of it goes to the mailbox.
     pub fn join(&self, subscription: Subscription, decoder: Decoder, mailbox: Mailbox) -> Result<KafkaFeed, String> {
-        KafkaFeed::start(self, subscription, decoder, mailbox)
+        KafkaFeed::start(self, subscription, Some(decoder), mailbox)
+    }
+
+    /// As [`Self::join`], but nothing is read from the messages.
+    pub fn join_raw(&self, subscription: Subscription, mailbox: Mailbox) -> Result<KafkaFeed, String> {
+        KafkaFeed::start(self, subscription, None, mailbox)
     }
 
     /// It connects when it is first used.

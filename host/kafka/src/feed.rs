@@ -54,7 +54,7 @@ impl KafkaFeed {
     pub(crate) fn start(
         cluster: &Cluster,
         subscription: Subscription,
-        decoder: Decoder,
+        decoder: Option<Decoder>,
         mailbox: Mailbox,
     ) -> Result<Self, String> {
         let Subscription { group, topics, instance_id } = subscription;

@@ -23,7 +23,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Fetcher {
     client: Arc<Client<Consumer>>,
-    decoder: Decoder,
+    decoder: Option<Decoder>,
     queue: Arc<Queue>,
     trouble: Arc<Trouble>,
     chunk: Chunk,
@@ -46,7 +46,12 @@ struct Cursor {
 }
 
 impl Fetcher {
-    pub fn new(client: Arc<Client<Consumer>>, decoder: Decoder, queue: Arc<Queue>, trouble: Arc<Trouble>) -> Self {
+    pub fn new(
+        client: Arc<Client<Consumer>>,
+        decoder: Option<Decoder>,
+        queue: Arc<Queue>,
+        trouble: Arc<Trouble>,
+    ) -> Self {
         Self {
             client,
             decoder,
@@ -150,7 +155,12 @@ impl Fetcher {
             Err(code) => (Vec::new(), Some(code)),
         };
         let (source, offset, timestamp) = (cursor.source.clone(), fetched.offset(), fetched.timestamp());
-        let mut event = match self.decoder.decode(Message { source, offset, timestamp, key, headers, body }) {
+        let message = Message { source, offset, timestamp, key, headers, body };
+        let decoded = match &self.decoder {
+            Some(decoder) => decoder.decode(message),
+            None => Ok(onceward_engine::Event::raw(message)),
+        };
+        let mut event = match decoded {
             Ok(event) => event,
             Err(outage) => return self.rest(self.last, Cause::Decoding, outage.to_string()),
         };

@@ -80,7 +80,7 @@ impl Producer {
         !self.is_overdue && self.client.safe().client().fatal_error().is_none()
     }
 
-    pub fn send(&mut self, messages: &[&Outgoing], deadline: Instant) -> Vec<Report> {
+    pub fn send(&mut self, messages: &[&Outgoing], partition: Option<i32>, deadline: Instant) -> Vec<Report> {
         let mut reports = vec![Report::Failed(Code::MessageTimedOut); messages.len()];
         if messages.is_empty() || self.is_overdue || deadline <= Instant::now() {
             return reports;
@@ -92,7 +92,7 @@ impl Producer {
                 reports[index] = Report::Failed(code);
                 continue;
             }
-            match self.client.produce(message, index) {
+            match self.client.produce(message, partition, index) {
                 Ok(()) => {}
                 Err(code) if is_refusal(code) => reports[index] = Report::Refused(code),
                 Err(code) => {

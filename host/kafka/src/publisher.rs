@@ -49,10 +49,9 @@ impl KafkaPublisher {
     pub(crate) fn new(cluster: Cluster, transactional: Option<Transactional>) -> Self {
         Self { cluster, plain: None, transactional, session: None, one_by_one: false }
     }
-}
 
-impl Publisher for KafkaPublisher {
-    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+    /// [`Publisher::publish`], to this partition if one is given, whatever the messages' keys.
+    pub fn publish_to(&mut self, partition: Option<i32>, messages: &[&Outgoing]) -> Vec<Delivery> {
         if messages.is_empty() {
             return Vec::new();
         }
@@ -62,13 +61,19 @@ impl Publisher for KafkaPublisher {
             Ok(producer) => self.plain.insert(producer),
             Err(reason) => return vec![Delivery::Failed(reason); messages.len()],
         };
-        let mut page = Page { producer, deadline: Instant::now() + DEADLINE, failed: HashMap::new() };
+        let mut page = Page { producer, partition, deadline: Instant::now() + DEADLINE, failed: HashMap::new() };
         let (mut deliveries, mut rest) = (Vec::with_capacity(messages.len()), messages);
         while !rest.is_empty() {
             let round = rest.split_off(..page.producer.batchful(rest)).unwrap_or_default();
             page.send(round, &mut deliveries);
         }
         deliveries
+    }
+}
+
+impl Publisher for KafkaPublisher {
+    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+        self.publish_to(None, messages)
     }
 
     fn take_over(&mut self) -> Result<Option<i64>, String> {
@@ -103,6 +108,7 @@ impl Publisher for KafkaPublisher {
 /// rounds that each fit one batch, and a key that has failed sits out the rest.
 struct Page<'a> {
     producer: &'a mut Producer,
+    partition: Option<i32>,
     deadline: Instant,
     /// Why, by topic and key.
     failed: HashMap<(&'a str, Option<&'a [u8]>), String>,
@@ -113,7 +119,7 @@ impl<'a> Page<'a> {
         let key = |message: &'a Outgoing| (message.topic.as_str(), message.key.as_deref());
         let goes = Vec::from_iter(round.iter().map(|message| !self.failed.contains_key(&key(message))));
         let going = Vec::from_iter(round.iter().zip(&goes).filter_map(|(message, goes)| goes.then_some(*message)));
-        let mut reports = self.producer.send(&going, self.deadline).into_iter();
+        let mut reports = self.producer.send(&going, self.partition, self.deadline).into_iter();
         for (&message, goes) in round.iter().zip(goes) {
             let report = if goes { reports.next() } else { None };
             let delivery = match report.filter(|_| !self.failed.contains_key(&key(message))) {
@@ -148,7 +154,7 @@ impl Session {
         let size = if *one_by_one { 1 } else { messages.len().max(1) };
         for (round, page) in messages.chunks(size).enumerate() {
             // One failure fails the messages behind it too, so a refusal is the likeliest cause.
-            let failures = self.producer.send(page, Instant::now() + DEADLINE).into_iter().enumerate();
+            let failures = self.producer.send(page, None, Instant::now() + DEADLINE).into_iter().enumerate();
             let cause = failures.min_by_key(|(_, report)| match report {
                 Report::Refused(_) => 0,
                 Report::Suspect(_) => 1,

@@ -48,6 +48,10 @@ impl Problem {
         Self::unavailable("broker-unreachable", detail)
     }
 
+    pub fn archive(detail: String) -> Self {
+        Self::unavailable("archive-unreachable", detail)
+    }
+
     pub fn at(self, at: impl fmt::Display) -> Self {
         Self { at: Some(at.to_string().into()), ..self }
     }

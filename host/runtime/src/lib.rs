@@ -7,7 +7,7 @@ mod backoff;
 mod horizon;
 mod lane;
 mod note;
-mod origin;
+pub mod origin;
 mod ports;
 mod relay;
 mod standby;

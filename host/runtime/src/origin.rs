@@ -3,22 +3,23 @@
 
 use std::ops::Range;
 
-use crate::{Claim, Log, Stop};
+use crate::{Claim, Interruption, Log, Stop};
 
 /// What an Onceward host's offset metadata starts with.
-pub(crate) const SIGNATURE: &str = "onceward:";
+pub const SIGNATURE: &str = "onceward:";
 
 const OTHER_CLUSTER: &str = "other-cluster";
+const RECREATED: &str = "topic-recreated";
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Start {
+pub struct Start {
     pub offset: i64,
     /// Offsets that this store had committed before it was restored from a backup.
     pub repeats: Option<Range<i64>>,
 }
 
 /// `signature` is the metadata that this pipeline, in this store, commits its Kafka offsets with.
-pub(crate) fn judge(claim: &Claim, log: &Log, signature: &str) -> Result<Start, Stop> {
+pub fn judge(claim: &Claim, log: &Log, signature: &str) -> Result<Start, Stop> {
     // A stop outlives its evidence, since a re-created topic may grow past the old offset. Only the wrong cluster,
     // which is a slip in the config, is undone by going back.
     if let Some(stop) = claim.stopped.as_ref().filter(|stop| stop.code != OTHER_CLUSTER) {
@@ -29,7 +30,7 @@ pub(crate) fn judge(claim: &Claim, log: &Log, signature: &str) -> Result<Start, 
             return Err(stop(OTHER_CLUSTER, format!("its offset belongs to the cluster {was}, and this is {is}")));
         } else if let Some((was, is)) = differ(&origin.topic, &log.origin.topic) {
             return Err(stop(
-                "topic-recreated",
+                RECREATED,
                 format!("the topic was deleted and made again: its id was {was}, and is {is}"),
             ));
         }
@@ -56,7 +57,7 @@ pub(crate) fn judge(claim: &Claim, log: &Log, signature: &str) -> Result<Start, 
     }
 }
 
-pub(crate) fn out_of_range(offset: i64, log: &Log) -> Option<Stop> {
+pub fn out_of_range(offset: i64, log: &Log) -> Option<Stop> {
     if offset < log.low {
         let reason = format!("Kafka dropped offsets {offset} to {} before they were read", log.low - 1);
         Some(stop("data-lost", reason))
@@ -65,16 +66,38 @@ pub(crate) fn out_of_range(offset: i64, log: &Log) -> Option<Stop> {
             "the log ends at {}, before the stored offset {offset}: the topic was made again, or truncated",
             log.high
         );
-        Some(stop("topic-recreated", reason))
+        Some(stop(RECREATED, reason))
     } else {
         None
     }
 }
 
-pub(crate) fn differ<'a>(was: &'a Option<String>, is: &'a Option<String>) -> Option<(&'a str, &'a str)> {
+/// The stop for a partition that its feed gave up on at this offset. `inspect` asks the broker about that partition.
+pub fn interrupted(
+    offset: i64,
+    cause: Interruption,
+    inspect: impl FnOnce() -> Result<Vec<Log>, String>,
+) -> Result<Stop, String> {
+    Ok(match cause {
+        Interruption::Unreadable(why) => {
+            stop("unreadable", format!("the record batch at offset {offset} cannot be read: {why}"))
+        }
+        Interruption::OutOfRange => inspect()?
+            .first()
+            .and_then(|log| out_of_range(offset, log))
+            .unwrap_or_else(|| stop(RECREATED, format!("the log was truncated or made again below offset {offset}"))),
+    })
+}
+
+/// Whether the stopped partition's offsets may now name other messages than they did.
+pub fn is_of_another_log(stop: &Stop) -> bool {
+    [OTHER_CLUSTER, RECREATED].contains(&&*stop.code)
+}
+
+pub fn differ<'a>(was: &'a Option<String>, is: &'a Option<String>) -> Option<(&'a str, &'a str)> {
     was.as_deref().zip(is.as_deref()).filter(|(was, is)| was != is)
 }
 
-pub(crate) fn stop(code: &str, reason: String) -> Stop {
+fn stop(code: &str, reason: String) -> Stop {
     Stop { code: code.into(), reason }
 }

@@ -49,6 +49,19 @@ CREATE TABLE onceward_sources (
     UNIQUE (pipeline, topic, kafka_partition)
 ) {updated};
 
+-- How far each partition is archived. While a batch's files are being written, `planned_offset` is its end.
+CREATE TABLE onceward_archive (
+    topic           {name} NOT NULL,
+    kafka_partition BIGINT NOT NULL,
+    generation      BIGINT NOT NULL,
+    next_offset     BIGINT NOT NULL,
+    planned_offset  BIGINT,
+    origin          TEXT   NOT NULL,
+    stopped         TEXT,
+    token           BIGINT NOT NULL,
+    PRIMARY KEY (topic, kafka_partition)
+) {updated};
+
 -- The idempotency table. Its primary key decides what is a duplicate, and it has no other index.
 CREATE TABLE onceward_events (
     pipeline     BIGINT NOT NULL,

@@ -3,6 +3,7 @@
 //! Every call blocks, with a deadline. Call from a thread of your own, never from an async task.
 
 mod admin;
+mod archive;
 mod codec;
 mod commit;
 mod db;
@@ -18,6 +19,7 @@ mod tables;
 use std::{sync::Arc, time::Duration};
 
 pub use admin::*;
+pub use archive::{ArchiveMove, ArchivePosition};
 pub use error::Error;
 pub use examine::{Examination, Schema, Server};
 pub use lane::LaneStore;

@@ -114,7 +114,7 @@ impl<K: Kind> Handle<K> {
 
 impl Handle<Producer> {
     /// Queues a copy of the message. [`Event::Delivered`] brings the tag back.
-    pub fn produce(&self, message: &Outgoing, tag: usize) -> Result<(), Code> {
+    pub fn produce(&self, message: &Outgoing, partition: Option<i32>, tag: usize) -> Result<(), Code> {
         let topic = CString::new(&*message.topic).map_err(|_| Code::InvalidTopic)?;
         let memory = |bytes: Option<&[u8]>| Argument {
             mem: sys::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
@@ -136,6 +136,8 @@ impl Handle<Producer> {
             }
             let arguments = [
                 (RD_KAFKA_VTYPE_TOPIC, Argument { cstr: topic.as_ptr() }),
+                // With -1, the partitioner chooses.
+                (RD_KAFKA_VTYPE_PARTITION, Argument { i32_: partition.unwrap_or(-1) }),
                 (RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: sys::RD_KAFKA_MSG_F_COPY }),
                 (RD_KAFKA_VTYPE_KEY, memory(message.key.as_deref())),
                 (RD_KAFKA_VTYPE_VALUE, memory(message.body.as_deref())),

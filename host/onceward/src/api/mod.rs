@@ -1,6 +1,7 @@
 //! The admin API. Everything under `/v1` needs a token, and every error is an RFC 9457 problem.
 
 pub mod approvals;
+mod archive;
 mod authenticate;
 pub mod caller;
 pub mod config;

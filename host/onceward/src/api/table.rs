@@ -3,7 +3,7 @@
 use axum::http::Method;
 
 use super::{
-    approvals,
+    approvals, archive,
     caller::{
         self,
         Role::{Admin, Deploy, Operate, View},
@@ -12,7 +12,7 @@ use super::{
     route::{Change, Route, route},
     tokens,
 };
-use crate::host::Seek;
+use crate::host::{Resume, Seek};
 
 const GET: Method = Method::GET;
 const PUT: Method = Method::PUT;
@@ -76,6 +76,10 @@ pub fn routes() -> Vec<Route> {
         route(POST, "/pipelines/{name}/outbox/retry", Operate, outbox::retry, "Send refused messages again"),
         route(POST, "/pipelines/{name}/outbox/discard", Operate, outbox::discard, "Discard refused messages")
             .approval(Change::Discard),
+
+        route(GET, "/archive", View, archive::status, "Show how far each topic is archived"),
+        route(POST, "/archive/resume", Operate, archive::resume, "Let the archive's stopped partitions go on")
+            .approval(Change::Seek).unless(|asked| Ok(asked.json::<Resume>()?.dry_run)),
 
         route(GET, "/lists", View, lists::names, "Show each list and its size").filtered(),
         route(GET, "/lists/{list}", View, lists::entries, "Show a list's values"),

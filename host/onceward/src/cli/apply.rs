@@ -36,7 +36,7 @@ impl Apply {
             self.consent.seek(&sentences(&plan), plan.one_way)?;
         }
         client.show(request(Some(plan.digest), None, false), |done: Changes| match done.pipelines.len() {
-            0 if !done.rules.is_empty() => "Changed the rules on this host.".into(),
+            0 if !done.rules.is_empty() => "This host follows the new config.".into(),
             0 => "This host runs that config already.".into(),
             changed => format!("Changed {} on this host.", count(changed, "pipeline")),
         })

@@ -2,6 +2,8 @@
 
 mod apply;
 mod approvals;
+mod archive;
+mod archive_replay;
 mod build;
 mod client;
 mod deploy;
@@ -103,6 +105,9 @@ enum Command {
     Outbox(outbox::Outbox),
     /// List the config's topics, compare them with Kafka, create them, and print their ACLs
     Topics(topics::Topics),
+    /// Show how the archive stands, replay a span of it, or let it go on after a gap
+    #[command(subcommand)]
+    Archive(archive::Archive),
     /// Show and change lists
     Lists(lists::Lists),
     /// List, make and revoke named tokens
@@ -149,6 +154,7 @@ impl Cli {
             Command::Dlq(dlq) => dlq.run(&client()?),
             Command::Outbox(outbox) => outbox.run(&client()?),
             Command::Topics(topics) => topics.run(&self.client),
+            Command::Archive(archive) => archive.run(&self.client),
             Command::Lists(lists) => lists.run(&client()?),
             Command::Tokens(tokens) => tokens.run(&client()?),
             Command::Whoami => tokens::whoami(&client()?),

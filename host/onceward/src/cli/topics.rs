@@ -48,9 +48,10 @@ impl Topics {
             Action::List => options.print(topics::list(&config), |listed| {
                 let rows = listed.into_iter().map(|it| {
                     let [readers, emitters] = [it.read_by, it.emitted_by].map(|names| names.join(", "));
-                    row![it.topic, or_dash(it.owner), or_dash(it.partitions), or_dash(it.retention), readers, emitters]
+                    let [owner, retention, archive] = [it.owner, it.retention, it.archive].map(or_dash);
+                    row![it.topic, owner, or_dash(it.partitions), retention, archive, readers, emitters]
                 });
-                table(["TOPIC", "OWNER", "PARTITIONS", "RETENTION", "READ BY", "EMITTED BY"], rows)
+                table(["TOPIC", "OWNER", "PARTITIONS", "RETENTION", "ARCHIVE", "READ BY", "EMITTED BY"], rows)
             }),
             Action::Plan { check } => {
                 let plan = Plan::new(&config)?;

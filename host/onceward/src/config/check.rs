@@ -1,6 +1,6 @@
 //! What a config must meet beyond its shape.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use onceward_kafka::Cluster;
 
@@ -53,6 +53,11 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
         {
             return refuse(&["pipelines", name, if key == "read" { "topics" } else { key }], &detail, &fix);
         }
+    }
+
+    let folder = document.path.parent().unwrap_or(Path::new(""));
+    if let Some((below, detail, fix)) = config.archive.as_ref().and_then(|archive| archive.flaw(config, folder)) {
+        return refuse(&[&["archive"], below].concat(), &detail, &fix);
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::{
 
 pub struct Document<'a> {
     text: &'a str,
-    path: &'a Path,
+    pub path: &'a Path,
     root: Spanned<DeTable<'a>>,
     /// The values that came from the environment. Errors show their names in their place.
     secrets: Vec<(String, String)>,
@@ -78,6 +78,9 @@ impl<'a> Document<'a> {
             message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type: string"))
         {
             return self.problem(at, &format!("this is a string, and should be {expected}"));
+        } else if message.starts_with("invalid type: integer") && message.ends_with("expected a string") {
+            let fix = "put it in quotes, and write a time or a size with its unit, such as \"7d\"";
+            return self.problem(at, "this is a number, and should be a string").fix(fix);
         }
         // serde quotes the name at fault, and then the valid ones, in backticks.
         let mut names = message.split('`').skip(1).step_by(2);

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod alerts;
+mod archive;
 mod check;
 mod document;
 mod format;
@@ -20,6 +21,7 @@ use std::{
 pub use access::{AccessRules, access_changes};
 pub use admin::{AdminConfig, ApprovalConfig, TlsConfig};
 pub use alerts::{Alert, AlertsConfig, Thresholds};
+use archive::ArchiveConfig;
 pub use local::Local;
 use onceward_engine::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Limits, Place, Policy, RatePolicy, RetryPolicy, Span, Time,
@@ -57,6 +59,7 @@ pub struct Config {
     pub pipelines: BTreeMap<String, PipelineConfig>,
     #[serde(default)]
     pub topics: BTreeMap<String, TopicConfig>,
+    pub archive: Option<ArchiveConfig>,
     #[serde(default)]
     pub access: AccessRules,
     #[serde(skip)]
@@ -230,6 +233,7 @@ impl Config {
         let folder = path.parent().unwrap_or(Path::new(""));
         config.store.anchor(folder);
         config.admin.anchor(folder);
+        config.archive.iter_mut().for_each(|archive| archive.anchor(folder));
         let anchor = |file: &mut Option<PathBuf>| *file = file.as_ref().map(|file| folder.join(file));
         let endpoints = config.alerts.iter_mut().map(|alerts| &mut alerts.webhook).chain(&mut config.traces);
         endpoints.for_each(|endpoint| anchor(&mut endpoint.ca_file));

@@ -30,9 +30,9 @@ impl Config {
     /// The keys that `next` changes and that belong to the whole host, if it changes any.
     pub fn host_changes(&self, next: &Self) -> Option<Vec<String>> {
         let (kafka, pipelines) = (self.kafka.clone(), self.pipelines.clone());
-        let (topics, access) = (self.topics.clone(), self.access.clone());
-        let applied = ["kafka", "pipelines", "topics", "access"];
-        (*self != Self { kafka, pipelines, topics, access, ..next.clone() })
+        let (topics, access, archive) = (self.topics.clone(), self.access.clone(), self.archive.clone());
+        let applied = ["kafka", "pipelines", "topics", "access", "archive"];
+        (*self != Self { kafka, pipelines, topics, access, archive, ..next.clone() })
             .then(|| differing(Some(&self.source.table), Some(&next.source.table), &applied))
     }
 

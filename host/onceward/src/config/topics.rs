@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Config,
+    archive::Archived,
     check::{Flaw, NAME_FIX, is_name, unknown_cluster},
     default_cluster,
 };
@@ -24,6 +25,8 @@ pub struct TopicConfig {
     pub replicas: Option<i32>,
     /// In Kafka.
     pub retention: Option<Keep>,
+    /// In the archive.
+    pub archive: Option<Archived>,
     /// A JSON Schema that its events must meet.
     pub schema: Option<PathBuf>,
     /// Whether `<topic>-dlq` is made with it.
@@ -32,7 +35,7 @@ pub struct TopicConfig {
 
 /// How long messages are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String", expecting = "a length of time with its unit, such as \"7d\"")]
+#[serde(try_from = "String")]
 pub enum Keep {
     For(Span),
     Forever,
@@ -75,6 +78,8 @@ pub(super) fn flaw(config: &Config, name: &str, topic: &TopicConfig) -> Option<F
         Some((&["partitions"], "partitions is out of range".into(), "make it from 1 to 100000".into()))
     } else if topic.replicas.is_some_and(|replicas| !(1..=100).contains(&replicas)) {
         Some((&["replicas"], "replicas is out of range".into(), "make it from 1 to 100".into()))
+    } else if config.archive.is_none() && topic.archive.is_some_and(Archived::is_on) {
+        Some((&["archive"], "there is no archive to keep it in".into(), "add a table [archive] with a `url`".into()))
     } else {
         unknown_cluster(config, &topic.cluster)
     }

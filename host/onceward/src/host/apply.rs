@@ -98,6 +98,10 @@ impl Host {
             pipeline.store.note(actor, "apply", detail)?;
         }
         rules::log(&self.shared.store, &next.config, actor)?;
+        let of_archive = applied.config.archive_changes(&next.config);
+        if !of_archive.is_empty() {
+            self.shared.store.note(actor, "archive", json!({ "host": self.shared.name, "changes": of_archive }))?;
+        }
         opened.into_iter().try_for_each(|store| self.attend(store))?;
 
         // Nothing that runs has changed until here. From here on, what fails is one pipeline's trouble, and shows in
@@ -117,7 +121,7 @@ impl Host {
         let stopping: Vec<_> = retired.iter().filter_map(|pipeline| pipeline.stop()).collect();
         stopping.into_iter().for_each(|thread| _ = thread.join());
 
-        let mut outcome = Ok(());
+        let mut outcome = self.shared.archive.follow(&applied.config, &self.shared);
         for pipeline in self.pipelines() {
             let name = &pipeline.name;
             let deployed = pipeline.deploy_configured(&applied.config.pipelines[name], &next.plugins[name], actor);

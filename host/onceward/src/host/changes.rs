@@ -28,7 +28,7 @@ pub struct Changes {
     pub digest: String,
     /// Pipelines that are not here are left alone.
     pub pipelines: Vec<PipelineChange>,
-    /// A sentence for each change to what belongs to no one pipeline. These need approval as grants do.
+    /// A sentence for each change to the access rules or the archive. These need approval as grants do.
     pub rules: Vec<String>,
     pub changes_grants: bool,
     /// Whether it deploys a plugin.
@@ -119,7 +119,7 @@ impl Host {
                 all.pipelines.push(PipelineChange { pipeline: name.clone(), action, changes, grants });
             }
         }
-        all.rules = access_changes(&running.access, &next.access);
+        all.rules = [access_changes(&running.access, &next.access), running.archive_changes(next)].concat();
         all.changes_grants = !all.rules.is_empty() || all.pipelines.iter().any(|change| !change.grants.is_empty());
         Ok(all)
     }

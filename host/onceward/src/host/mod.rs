@@ -2,6 +2,7 @@
 
 mod alerts;
 mod apply;
+mod archive;
 mod changes;
 mod heartbeat;
 mod key_jobs;
@@ -28,6 +29,8 @@ use std::{
 
 use apply::Applied;
 pub use apply::Expected;
+use archive::Archive;
+pub use archive::{ArchiveStatus, Resume, Resumed};
 pub use changes::Changes;
 use heartbeat::Pulse;
 use onceward_outside::{Endpoint, Lists, Redis};
@@ -66,6 +69,7 @@ pub struct Shared {
     pub sandbox: Sandbox,
     /// The one under `[store]`, which also holds what belongs to no pipeline.
     pub store: Store,
+    pub archive: Arc<Archive>,
     pub lists: Lists,
     pub redis: Option<Redis>,
     /// Where spans go.
@@ -96,6 +100,7 @@ impl Host {
             instance_id: config.instance_id.clone(),
             sandbox: sandbox()?,
             store: main.clone(),
+            archive: Arc::default(),
             lists: Lists::new(main.clone(), redis.clone()),
             redis,
             collector: config.traces.as_ref().map(|traces| endpoint(traces, "[traces]")).transpose()?.map(Arc::new),
@@ -117,6 +122,7 @@ impl Host {
         let applied = Applied { config: config.clone(), stores: stores.clone() }.into();
         let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied, pulses: Mutex::default() });
         host.pipelines().iter().try_for_each(Pipeline::start)?;
+        host.shared.archive.follow(config, &host.shared)?;
         stores.into_values().try_for_each(|store| host.attend(store))?;
         if let Some((alerts, webhook)) = config.alerts.as_ref().zip(webhook) {
             alerts::start(&host, alerts, webhook)?;
@@ -141,6 +147,7 @@ impl Host {
     pub fn stop(&self) {
         let _applied = self.applied.lock();
         let mut stopping: Vec<_> = self.pipelines().iter().filter_map(|pipeline| pipeline.stop()).collect();
+        stopping.extend(self.shared.archive.stop());
         stopping.extend(self.pulses.lock().drain(..).map(Pulse::stop));
         stopping.into_iter().for_each(|thread| _ = thread.join());
     }

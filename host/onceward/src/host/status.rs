@@ -201,7 +201,8 @@ impl Pipeline {
         let unfit = unfit.into_iter().filter_map(|(what, problem)| {
             Some(Hindrance::new("unfit-plugin", format!("{what}: {}", problem.as_ref()?.detail)))
         });
-        unfit.chain(self.relays.troubles().into_iter().map(|reason| Hindrance::new("outbox-stuck", reason))).collect()
+        let stuck = self.relays.troubles().into_iter().map(|reason| Hindrance::new("outbox-stuck", reason));
+        unfit.chain(stuck).chain(self.shared.archive.alarms(&self.config.topics)).collect()
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Acl {
 /// One consumer group on one cluster.
 #[derive(Default)]
 struct User<'a> {
-    reads: &'a [String],
+    reads: Vec<String>,
     pipeline: Option<&'a PipelineConfig>,
 }
 
@@ -39,7 +39,11 @@ struct User<'a> {
 pub fn acls(config: &Config, principal: Option<&str>) -> Result<BTreeSet<Acl>> {
     let mut users = BTreeMap::new();
     for (name, it) in &config.pipelines {
-        users.insert((&it.cluster, it.group(name)), User { reads: &it.topics, pipeline: Some(it) });
+        users.insert((&it.cluster, it.group(name)), User { reads: it.topics.clone(), pipeline: Some(it) });
+    }
+    let archived = config.archived();
+    for ((topic, (cluster, _)), archive) in archived.iter().zip(config.archive.iter().cycle()) {
+        users.entry((cluster, &archive.group)).or_default().reads.push(topic.clone());
     }
     // A rule may be for a consumer that runs elsewhere.
     let usual = config.kafka.keys().find(|name| *name == "default").or(config.kafka.keys().next());

@@ -19,6 +19,8 @@ pub struct Listed {
     pub owner: Option<String>,
     pub partitions: Option<i32>,
     pub retention: Option<String>,
+    /// How long the archive keeps it.
+    pub archive: Option<String>,
     /// Pipelines.
     pub read_by: Vec<String>,
     pub emitted_by: Vec<String>,
@@ -29,6 +31,7 @@ pub fn list(config: &Config) -> Vec<Listed> {
     let registered = config.topics.iter().map(|(name, topic)| (&topic.cluster, name));
     let used =
         config.pipelines.values().flat_map(|it| it.topics.iter().chain(&it.emit).map(|name| (&it.cluster, name)));
+    let archived = config.archived();
     let listed = BTreeSet::from_iter(registered.chain(used)).into_iter().map(|(cluster, name)| {
         let topic = config.topics.get(name).filter(|topic| topic.cluster == *cluster);
         let users = |topics: fn(&PipelineConfig) -> &Vec<String>| {
@@ -42,6 +45,7 @@ pub fn list(config: &Config) -> Vec<Listed> {
             owner: topic.and_then(|topic| topic.owner.clone()),
             partitions: topic.and_then(|topic| topic.partitions),
             retention: topic.and_then(|topic| topic.retention).map(|keep| keep.to_string()),
+            archive: archived.get(name).map(|(_, keep)| keep.to_string()),
             read_by: users(|pipeline| &pipeline.topics),
             emitted_by: users(|pipeline| &pipeline.emit),
         }

@@ -122,25 +122,8 @@ impl Lane {
                 self.claimed.interrupted.push((source, offset, cause));
                 continue;
             }
-            let stop = match cause {
-                Interruption::Unreadable(why) => {
-                    origin::stop("unreadable", format!("the record batch at offset {offset} cannot be read: {why}"))
-                }
-                Interruption::OutOfRange => {
-                    let logs = self
-                        .ports
-                        .feed
-                        .inspect(std::slice::from_ref(&claim.source.partition), None)
-                        .map_err(Failure::Outage)?;
-                    let truncated = || {
-                        origin::stop(
-                            "topic-recreated",
-                            format!("the log was truncated or made again below offset {offset}"),
-                        )
-                    };
-                    logs.first().and_then(|log| origin::out_of_range(offset, log)).unwrap_or_else(truncated)
-                }
-            };
+            let inspect = || self.ports.feed.inspect(std::slice::from_ref(&claim.source.partition), None);
+            let stop = origin::interrupted(offset, cause, inspect).map_err(Failure::Outage)?;
             self.set_stopped(&claim, Some(&stop))?;
             self.claimed.reading.remove(&source);
         }

@@ -56,7 +56,23 @@ impl Host {
                 backlog(series, &pipeline, &status);
             }
         }
+        archive(&mut page.series([]), &self.shared.archive.reports());
         page.encode()
+    }
+}
+
+/// Of this host's partitions.
+fn archive(series: &mut Series, reports: &[onceward_archive::Report]) {
+    for report in reports {
+        let alarms = report.alarms(|_| true).into_iter().map(|alarm| (alarm.code, 1.0));
+        series.gauge("archive_alarm", "1 for each kind of alarm of the archive").by("code", alarms);
+        for (topic, it) in &report.topics {
+            let series = &mut series.with("topic", topic);
+            series.counter("archive_messages", "Messages written to the archive").set(it.messages);
+            series.counter("archive_bytes", "Bytes of files written to the archive").set(it.bytes);
+            series.gauge("archive_buffered", "Messages that wait in memory for their file").set(it.buffered as f64);
+            series.gauge("archive_lag", "Messages not yet in files").set(it.lag as f64);
+        }
     }
 }
 

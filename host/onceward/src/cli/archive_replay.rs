@@ -1,0 +1,152 @@
+//! `onceward archive replay`
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::{Timestamp, civil::Date, tz::Offset};
+use onceward_archive::{Place, Row, Selection};
+use onceward_engine::{Outgoing, Stream, Time, rfc3339};
+use onceward_kafka::KafkaPublisher;
+use onceward_runtime::Delivery;
+use serde::Serialize;
+
+use super::{client::Options, output::count};
+use crate::{
+    config::{self, Config},
+    problem::{Problem, Result},
+};
+
+const PAGE_BYTES: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// The topic that was archived
+    topic: String,
+    /// The topic to send to, which must exist
+    #[arg(long, value_name = "TOPIC", required_unless_present = "dry_run")]
+    to: Option<String>,
+    /// From this Kafka timestamp on: a day in UTC, or a time such as 2027-01-02T09:00:00Z
+    #[arg(long, value_parser = time)]
+    since: Option<Time>,
+    /// Up to this one, and not including it
+    #[arg(long, value_parser = time)]
+    until: Option<Time>,
+    /// This partition alone
+    #[arg(long)]
+    partition: Option<i32>,
+    /// These Kafka keys alone
+    #[arg(long)]
+    key: Vec<String>,
+    /// Only count the messages
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(long, short, default_value = config::DEFAULT_FILE)]
+    config: PathBuf,
+    /// The cluster to send to. By default, the one that the topic is archived from
+    #[arg(long)]
+    cluster: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Replayed {
+    messages: u64,
+    earliest: String,
+    latest: String,
+}
+
+fn time(text: &str) -> Result<Time, &'static str> {
+    // A date would parse from the start of a time that lacks its zone, too.
+    let day = || Offset::UTC.to_timestamp(text.parse::<Date>().ok().filter(|_| text.len() == 10)?.into()).ok();
+    let time = text.parse().ok().or_else(day).map(Timestamp::as_millisecond);
+    time.ok_or("write a day such as 2027-01-02, or a time with its zone such as 2027-01-02T09:00:00Z")
+}
+
+impl Replay {
+    pub fn run(self, options: &Options) -> Result<()> {
+        let config = Config::load(&self.config)?;
+        let archive = config.archive.as_ref().ok_or_else(|| {
+            Problem::invalid("bad-config", "the config has no [archive]").fix("name one that has, with --config")
+        })?;
+        let place = Place::new(&archive.place()).map_err(Problem::archive)?;
+        let mut target = self.to.as_ref().filter(|_| !self.dry_run).map(|to| self.target(&config, to)).transpose()?;
+
+        let span = self.since.unwrap_or(0)..self.until.unwrap_or(Time::MAX);
+        let selection = Selection { topic: self.topic.clone(), span, partition: self.partition };
+        let keys = BTreeSet::from_iter(self.key.iter().map(String::as_bytes));
+        let style = ProgressStyle::with_template("{human_pos} messages").expect("the template is sound");
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        let (mut messages, mut earliest, mut latest) = (0, Time::MAX, 0);
+        for row in place.read(&selection).map_err(Problem::archive)? {
+            let row = row.map_err(Problem::archive)?;
+            if keys.is_empty() || row.key.as_deref().is_some_and(|key| keys.contains(key)) {
+                (messages, earliest, latest) = (messages + 1, earliest.min(row.timestamp), latest.max(row.timestamp));
+                target.as_mut().map_or(Ok(()), |target| target.push(row))?;
+                bar.set_position(messages);
+            }
+        }
+        target.as_mut().map_or(Ok(()), Target::send)?;
+        bar.finish_and_clear();
+
+        if messages == 0 {
+            let detail = format!("{} has no such message of {:?}", place.location(), self.topic);
+            return Err(Problem::not_found("nothing-archived", detail).fix("check the topic's name and the span"));
+        }
+        options.print(Replayed { messages, earliest: rfc3339(earliest), latest: rfc3339(latest) }, |it| {
+            let what = format!("{} from {} to {}", count(it.messages, "message"), it.earliest, it.latest);
+            target.map_or(format!("Found {what}. Nothing was sent."), |it| format!("Sent {} {what}.", it.topic))
+        })
+    }
+
+    fn target(&self, config: &Config, topic: &str) -> Result<Target> {
+        let archived = config.archived().remove(&self.topic).map(|(cluster, _)| cluster);
+        let cluster = self.cluster.clone().or(archived).unwrap_or("default".into());
+        if !config.kafka.contains_key(&cluster) {
+            let problem = Problem::invalid("bad-config", format!("the config has no [kafka.{cluster}]"));
+            return Err(problem.fix("name a cluster with --cluster"));
+        }
+        let cluster = config.cluster(&cluster)?;
+        let partitions = cluster.partitions(&[topic.into()]).map_err(Problem::broker)?.len().max(1) as i32;
+        Ok(Target {
+            topic: topic.into(),
+            partitions,
+            publisher: cluster.publisher(None),
+            page: BTreeMap::new(),
+            bytes: 0,
+        })
+    }
+}
+
+/// A partition's messages all go to one partition, which keeps their order whatever chose their partition at first.
+struct Target {
+    topic: String,
+    partitions: i32,
+    publisher: KafkaPublisher,
+    page: BTreeMap<i32, Vec<Outgoing>>,
+    bytes: usize,
+}
+
+impl Target {
+    fn push(&mut self, Row { partition, key, headers, body, .. }: Row) -> Result<()> {
+        let of_headers = headers.iter().map(|it| it.name.len() + it.value.as_ref().map_or(0, Vec::len));
+        self.bytes += 200 + key.iter().chain(&body).map(|bytes| bytes.len()).chain(of_headers).sum::<usize>();
+        let message = Outgoing { stream: Stream::Emits, topic: self.topic.clone(), key, headers, body };
+        self.page.entry(partition % self.partitions).or_default().push(message);
+        if self.bytes >= PAGE_BYTES { self.send() } else { Ok(()) }
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.bytes = 0;
+        for (partition, messages) in std::mem::take(&mut self.page) {
+            for delivery in self.publisher.publish_to(Some(partition), &Vec::from_iter(&messages)) {
+                if let Delivery::Refused(reason) | Delivery::Failed(reason) = delivery {
+                    let fix = "mend that, and replay again: a pipeline drops the events that it has already had";
+                    return Err(Problem::unavailable("not-sent", reason).fix(fix));
+                }
+            }
+        }
+        Ok(())
+    }
+}
