@@ -43,6 +43,9 @@ fn a_pipeline_is_added_changed_and_removed_with_another_undisturbed() {
         host.wait_until("the pipeline to go", || names(&host) == [json!(steady.name)]);
     });
     assert_says(host.cli(&["apply"]).ok(), &["runs that config already"]);
+    let metrics = host.get("/metrics").body;
+    assert_says(&metrics, &[&steady.name]);
+    assert_hides(&metrics, &other.name);
     other.send(&events[2..]);
     steady.wait_consumed();
     assert_counted(&steady, &load);

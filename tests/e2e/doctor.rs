@@ -59,6 +59,12 @@ fn refuse_password(mut client: TcpStream) -> io::Result<()> {
 }
 
 #[test]
+fn a_config_with_no_pipeline_is_not_healthy() {
+    let (pipeline, _) = sound(1, "");
+    assert_eq!(doctor(&Config::new(&pipeline.broker, &pipeline.store), &[]).0, ["fault no-pipelines"]);
+}
+
+#[test]
 fn a_sound_setup_passes_and_is_left_as_it_was() {
     let (pipeline, config) = sound(2, "");
     pipeline.send(counts(10, 10));

@@ -14,6 +14,8 @@ pub struct Batch {
     pub progress: Vec<Advance>,
     pub keys: Vec<KeyWrite>,
     pub records: Vec<Record>,
+    /// The earliest time of an event that it took to be new. The commit fails as fenced if the horizon is past that.
+    pub oldest: Option<Time>,
     pub business_keys: Vec<(Name, Digest)>,
     pub items: Vec<ItemWrite>,
     pub attempts: Vec<Attempt>,

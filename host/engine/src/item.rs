@@ -43,6 +43,8 @@ pub struct Life {
     pub audited: bool,
     /// An operator said to run it though its id or business key is taken.
     pub forced: bool,
+    /// The pipeline's horizon when its id was found to be new.
+    pub horizon: Time,
     /// What an operator gave to be handled in place of the message's body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correction: Option<Box<str>>,
@@ -117,6 +119,7 @@ pub struct Fault {
 
 impl Fault {
     pub const ID_CONFLICT: &str = "id-conflict";
+    pub const TOO_OLD: &str = "too-old";
 
     /// Both parts may come from a plugin or a producer, so both are cut to size and made fit to store.
     pub fn new(code: &str, reason: impl AsRef<str>) -> Self {

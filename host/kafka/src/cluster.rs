@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use onceward_engine::{Decoder, Partition, Time};
-use onceward_runtime::{Log, Mailbox};
+use onceward_engine::{Decoder, Partition};
+use onceward_runtime::Mailbox;
 use rdkafka::{ClientConfig, consumer::Consumer as _};
 
 use crate::{
@@ -48,11 +48,6 @@ impl Cluster {
     /// A client for repeated questions about topics and the group's offsets. It does not join the group.
     pub fn inspector(&self, group: &str) -> Result<Inspector, String> {
         Ok(Inspector::new(Client::new(self, self.config(Role::Reader).set("group.id", group))?))
-    }
-
-    /// [`Inspector::inspect`], on a connection of its own.
-    pub fn inspect(&self, group: &str, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String> {
-        self.inspector(group)?.inspect(partitions, since)
     }
 
     /// [`Inspector::partitions`], on a connection of its own.

@@ -1,11 +1,13 @@
 //! Text from people's files, and text for their terminals.
 
 use std::{
-    borrow::Cow,
     fs::File,
     io::{self, BufRead, BufReader},
     path::Path,
 };
+
+use onceward_engine::is_unprintable;
+pub use onceward_engine::printable;
 
 use crate::problem::{Problem, Result};
 
@@ -32,25 +34,13 @@ pub fn unwritable(path: &Path, error: &io::Error) -> Problem {
     Problem::invalid("unwritable-file", format!("cannot write {}: {error}", path.display()))
 }
 
-/// Spells out the characters that a terminal would act on.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts) {
-        return text.into();
-    }
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// The same for JSON, which escapes only the ASCII ones by itself. It still means the same.
+/// [`printable`] for JSON, which escapes only the ASCII ones by itself. It still means the same.
 pub fn printable_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
-        if c > '~' && acts(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
+        if c > '~' && is_unprintable(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
     }
     safe
-}
-
-fn acts(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The name that is most like what was typed.

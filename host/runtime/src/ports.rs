@@ -82,6 +82,8 @@ pub struct Agenda {
     /// Whether the pipeline is at `limits.waiting`, and whether it is at `limits.outbox`.
     pub too_many_waiting: bool,
     pub outbox_full: bool,
+    /// Records of events that occurred before this may have been pruned.
+    pub horizon: Time,
 }
 
 /// A member of the consumer group. It stays in the group however long nothing is taken from it.
@@ -111,6 +113,14 @@ pub struct Log {
     pub high: i64,
     /// The first offset at or after the time asked for, or `high` if there is none.
     pub since: Option<i64>,
+}
+
+impl Log {
+    /// The messages that are unread: from the store's position, or else the group's, or else the start of the log.
+    pub fn lag(&self, stored: Option<i64>) -> i64 {
+        let next = stored.or(self.origin.mark.as_ref().map(|mark| mark.offset));
+        (self.high - next.unwrap_or(self.low)).max(0)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use onceward_engine::Scope;
+use onceward_engine::{Scope, printable};
 
 use crate::bindings::log::Level;
 
@@ -85,7 +85,7 @@ impl Logs {
                     target: "plugin",
                     pipeline = scope.policy().pipeline,
                     version = self.version,
-                    event_id = printable(scope.event_id()),
+                    event_id = &*printable(scope.event_id()),
                     "{}",
                     printable(message)
                 )
@@ -116,18 +116,4 @@ impl Logs {
             self.note(scope, Level::Warn, &format!("one run may log {most}; the rest of this run's logs are dropped"));
         }
     }
-}
-
-/// Spells out control characters, so that the text can neither steer a terminal nor forge a line of the log.
-pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        // These two ranges change the direction in which the rest of the line is shown.
-        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }

@@ -1,8 +1,6 @@
 //! Why a plugin cannot be deployed.
 
-use onceward_engine::Fault;
-
-use crate::logs::printable;
+use onceward_engine::{Fault, printable};
 
 /// The reason is one line, bounded, and safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +21,6 @@ impl Unfit {
 
 impl From<Fault> for Unfit {
     fn from(fault: Fault) -> Self {
-        Self { code: fault.code, reason: printable(&fault.reason) }
+        Self { code: fault.code, reason: printable(&fault.reason).into() }
     }
 }

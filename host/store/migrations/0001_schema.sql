@@ -12,6 +12,8 @@ CREATE TABLE onceward_pipelines (
     trial          TEXT,
     paused         TEXT,
     shed           TEXT   NOT NULL DEFAULT '[]',
+    -- Records of events that occurred before this may have been pruned. It never moves back.
+    horizon        BIGINT NOT NULL DEFAULT 0,
     seeks          BIGINT NOT NULL DEFAULT 0
 );
 
@@ -117,6 +119,15 @@ CREATE TABLE onceward_keys (
     timers         TEXT,
     PRIMARY KEY (pipeline, key)
 ) {updated} {clustered};
+
+-- Since when a key has had this version, as far as the sweeps for `state_lifetime` have seen. No commit writes here.
+CREATE TABLE onceward_quiet_keys (
+    pipeline BIGINT NOT NULL,
+    version  BIGINT NOT NULL,
+    since    BIGINT NOT NULL,
+    key      {name} NOT NULL,
+    PRIMARY KEY (pipeline, key)
+) {clustered};
 
 -- Unfinished events, and those that are or once were dead letters. `life` is the whole story, as JSON; the columns
 -- from `live` to `failed_at` repeat the parts of it that queries need.

@@ -47,12 +47,14 @@ pub(crate) fn delete(db: &mut Db, table: &str, ids: &[i64]) -> Result<u64> {
 }
 
 fn fence(db: &mut Db, batch: &Batch) -> Result<()> {
+    let oldest = batch.oldest.unwrap_or(i64::MAX);
     let moved = db.execute_over(
-        "id, fence, token, next_offset",
-        batch.progress.iter().map(|advance| cells![advance.source.id, advance.fence, batch.token, advance.next_offset]),
+        "id, fence, token, next_offset, oldest",
+        batch.progress.iter().map(|it| cells![it.source.id, it.fence, batch.token, it.next_offset, oldest]),
         &format!(
             "UPDATE onceward_sources AS s SET token = input.token, next_offset = input.next_offset
-             FROM input WHERE s.id {} AND s.token = input.fence",
+             FROM input WHERE s.id {} AND s.token = input.fence
+             AND input.oldest >= (SELECT horizon FROM onceward_pipelines p WHERE p.id = s.pipeline)",
             db.equals("input.id")
         ),
     )?;

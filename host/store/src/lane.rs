@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The first half of the key of every pipeline's advisory lock. It spells "once".
-const LOCKS: i32 = 0x6f6e_6365;
+pub(crate) const LOCKS: i32 = 0x6f6e_6365;
 
 /// Roughly the most bytes of dead letters that one page of commands brings.
 const PAGE_BYTES: i64 = 8 << 20;
@@ -234,12 +234,13 @@ impl onceward_runtime::Store for LaneStore {
             let query = format!(
                 "SELECT {retrying} + {calling} >= $2,
                         (SELECT 1 FROM onceward_outbox WHERE pipeline = $1 AND stream = 'emits' AND refused IS NULL
-                         LIMIT 1 OFFSET $3) IS NOT NULL"
+                         LIMIT 1 OFFSET $3) IS NOT NULL,
+                        (SELECT horizon FROM onceward_pipelines WHERE id = $1)"
             );
-            let (too_many_waiting, outbox_full) =
+            let (too_many_waiting, outbox_full, horizon) =
                 db.one(&query, &cells![pipeline, limits.waiting, limits.outbox - 1])?;
             let hints = [rows.iter().filter_map(|row| row.0).min(), rows.iter().filter_map(|row| row.1).min()];
-            Ok(Agenda { hints, has_commands: rows.iter().any(|row| row.2), too_many_waiting, outbox_full })
+            Ok(Agenda { hints, has_commands: rows.iter().any(|row| row.2), too_many_waiting, outbox_full, horizon })
         })
     }
 

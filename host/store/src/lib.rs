@@ -14,6 +14,8 @@ mod lists;
 mod lookup;
 mod migrate;
 mod outbox;
+mod retention;
+mod sweep;
 mod tables;
 
 use std::{sync::Arc, time::Duration};
@@ -27,6 +29,7 @@ pub use lists::{ListHead, Revision, StoredLists};
 pub use lookup::Query;
 use onceward_engine::Time;
 pub use outbox::StoredOutbox;
+pub use sweep::Pace;
 
 use crate::db::{Database, Pool, Use, cells};
 

@@ -32,6 +32,7 @@ impl Engine {
             return Ok(());
         };
         let mut item = Item::new(event, Some(record), self.clocks.wall);
+        self.date(&mut item);
         match self.screen(&item)? {
             // What finishes on sight has no bearing on its key.
             Some(Verdict::Finished(outcome)) => {
@@ -83,9 +84,7 @@ impl Engine {
 
     /// The verdict on a new event, if there is one before the handler has seen it.
     fn screen(&mut self, item: &Item) -> Result<Option<Verdict>, Failure> {
-        let Some(envelope) = item.event.envelope().filter(|_| !item.identity().is_rival()) else {
-            return Ok(Self::unfit(item));
-        };
+        let (None, Some(envelope)) = (Self::unfit(item), item.event.envelope()) else { return Ok(Self::unfit(item)) };
         self.open.batch.future_dated += u64::from(envelope.occurred_at > self.clocks.wall + FUTURE);
         if self.is_filtered(envelope)? {
             return Ok(Some(Verdict::Finished(Outcome::Filtered)));
@@ -133,7 +132,7 @@ impl Engine {
                     format!("the id {:?} was already used by an event with another key or payload", item.event.id);
                 Some(Verdict::Rejected(Fault::new(Fault::ID_CONFLICT, reason)))
             }
-            _ => None,
+            _ => item.too_old().map(Verdict::Rejected),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use strum::{EnumString, IntoStaticStr};
 
 use super::{Engine, Failure, Reader};
-use crate::{Attempt, Item, Life, Message, Name, Outcome, Source, Standing, State, Timer, Wait, Why, decide::Verdict};
+use crate::{Attempt, Fault, Item, Life, Message, Name, Outcome, Source, Standing, State, Timer, Wait, Why, decide::Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -52,7 +52,7 @@ impl Command {
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
     Replay,
-    /// Replay it even though its id or business key is taken.
+    /// Replay it even though its id or business key is taken, or it is too old.
     Force,
     Discard,
     /// Discard the event, and say that what it stood for was settled in another way.
@@ -157,6 +157,7 @@ impl Engine {
                 return Ok(());
             }
             item.is_unrecorded = true;
+            self.date(&mut item);
             self.record(&mut item, Outcome::Dead, 0);
         }
         if event.envelope().map_or(Ok(false), |envelope| self.is_filtered(envelope))? {
@@ -171,7 +172,11 @@ impl Engine {
         }
         let wait = self.delayed_until(&item).map_or(Wait::TURN, |until| Wait::holding(Why::Delayed, until));
         item.life = Life { wait, failures: 0, early_since: None, began_at: None, replies: Vec::new(), ..item.life };
-        item.life.forced |= forced;
+        // Force lifts only the objection that the operator saw: a business key still knows an old event for a duplicate.
+        match &item.life.fault {
+            Some(fault) if forced && fault.code == Fault::TOO_OLD => item.life.horizon = 0,
+            _ => item.life.forced |= forced,
+        }
         item.life.letter.iter_mut().for_each(|letter| letter.standing = Standing::Redriving);
         self.keep(item);
         Ok(())

@@ -2,6 +2,7 @@
 
 mod admit;
 mod command;
+mod horizon;
 mod load;
 mod run;
 mod seal;
@@ -105,6 +106,8 @@ pub struct Engine {
     /// For how many more batches, after a failed one, all inputs are kept.
     wary: u32,
     clocks: Clocks,
+    /// Events that occurred before this are too old.
+    horizon: Time,
     /// The time that the handler has taken in this step, in microseconds.
     step_micros: u64,
     /// How much this step has read from the store.
@@ -179,6 +182,7 @@ impl Engine {
             most_work: Self::LONGEST_STRIDE,
             most_rows: Self::MOST_ROWS,
             clocks: Clocks::default(),
+            horizon: 0,
             step_micros: 0,
             step_bytes: 0,
             deployment: 0,

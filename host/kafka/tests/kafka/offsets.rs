@@ -35,7 +35,8 @@ fn only_mirrored_offsets_reach_kafka_and_the_last_is_flushed() {
 #[test]
 fn ids_tell_one_cluster_and_topic_from_another() {
     let (one, other) = (broker(1), broker(1));
-    let origin = |broker| cluster(broker, &[]).inspect("group", &[orders(0)], None).unwrap().remove(0).origin;
+    let origin =
+        |broker| cluster(broker, &[]).inspector("group").unwrap().inspect(&[orders(0)], None).unwrap().remove(0).origin;
     let (first, again, second) = (origin(&one), origin(&one), origin(&other));
     assert_eq!(first, again);
     assert_ne!(first.cluster.unwrap(), second.cluster.unwrap());
@@ -73,7 +74,7 @@ fn a_time_after_the_last_event_is_the_end() {
     let broker = broker(1);
     let cluster = cluster(&broker, &[]);
     send(&cluster, [event("k", 0), event("k", 1)]);
-    let log = cluster.inspect("group", &[orders(0)], Some(99_000_000_000_000)).unwrap().remove(0);
+    let log = cluster.inspector("group").unwrap().inspect(&[orders(0)], Some(99_000_000_000_000)).unwrap().remove(0);
     assert_eq!((log.low, log.high, log.since), (0, 2, Some(2)));
 }
 

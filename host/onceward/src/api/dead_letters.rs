@@ -6,7 +6,7 @@ use axum::{
     Json,
     extract::{Path, Query},
 };
-use onceward_engine::{Action, Decoder, Standing, Time};
+use onceward_engine::{Action, Decoder, Standing};
 use onceward_store::{Actor, DeadLetter, DeadLetterGroup, Job, Order, Queued, Selection, WholeDeadLetter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::{
     Page, blocking,
     correction::{Correction, Edit},
-    extract::{Body, By, Named, Paging},
+    extract::{Body, By, Named, Paging, time},
     outbox::Settled,
     route::Asked,
 };
@@ -43,22 +43,14 @@ pub struct Filter {
 #[serde(default, deny_unknown_fields)]
 pub struct Choice {
     pub ids: Option<Vec<i64>>,
-    pub code: Option<String>,
-    pub key: Option<String>,
-    pub event_id: Option<String>,
-    pub topic: Option<String>,
-    /// Those that last failed at this RFC 3339 time or later.
-    pub since: Option<String>,
-    /// Those that last failed before this RFC 3339 time.
-    pub until: Option<String>,
-    /// `open` or `redriving` alone.
-    pub status: Option<Standing>,
+    #[serde(flatten)]
+    pub filter: Filter,
     pub all: bool,
     /// Count and check, and change nothing.
     pub dry_run: bool,
     /// The most to run in a second, on all hosts together.
     pub rate: Option<NonZeroU32>,
-    /// Replay even those whose id or business key is taken.
+    /// Replay even those whose id or business key is taken, or that are too old.
     pub force: bool,
     /// Replay the one dead letter in `ids` with this body.
     pub body: Option<String>,
@@ -71,15 +63,6 @@ impl Filter {
         let Self { code, key, event_id, topic, since, until, status } = self;
         Ok(Selection { ids: None, code, key, event_id, topic, since: time(since)?, until: time(until)?, status })
     }
-}
-
-fn time(text: Option<String>) -> Result<Option<Time>> {
-    let parse = |text: String| {
-        text.parse().map(jiff::Timestamp::as_millisecond).map_err(|_| {
-            Problem::invalid("bad-time", format!("{text:?} is not a time")).fix("write one like 2027-01-02T09:00:00Z")
-        })
-    };
-    text.map(parse).transpose()
 }
 
 pub async fn list(
@@ -143,8 +126,9 @@ pub fn corrects_nothing(asked: &Asked) -> Result<bool> {
 }
 
 fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -> Result<Queued> {
-    let Choice { ids, code, key, event_id, topic, since, until, status, all, dry_run, rate, body, patch, .. } = choice;
-    if !all && ids.is_none() && [&code, &key, &event_id, &topic, &since, &until].iter().all(|it| it.is_none()) {
+    let Choice { ids, filter, all, dry_run, rate, body, patch, .. } = choice;
+    let Filter { code, key, event_id, topic, since, until, .. } = &filter;
+    if !all && ids.is_none() && [code, key, event_id, topic, since, until].iter().all(|it| it.is_none()) {
         let problem = Problem::invalid("nothing-chosen", "no dead letters were chosen");
         return Err(problem.fix("give ids, a code, a key, an event id, a topic or a time, or say all"));
     }
@@ -160,7 +144,7 @@ fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -
     let correction =
         edit.map(|edit| Correction { decoder: Decoder(pipeline.config.policy(&pipeline.name).into()), edit });
 
-    let selection = Selection { ids, ..Filter { code, key, event_id, topic, since, until, status }.selection()? };
+    let selection = Selection { ids, ..filter.selection()? };
     let order = Order { action, rate, dry_run, corrector: correction.as_ref().map(|it| it as _) };
     let queued = pipeline.store.command(order, &selection, actor)?;
     pipeline.announce_commands();

@@ -8,6 +8,7 @@ use axum::{
     http::request::Parts,
     response::{IntoResponse, Response},
 };
+use onceward_engine::Time;
 use onceward_store::Actor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -66,6 +67,15 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
         .map_err(|error| Problem::invalid("bad-request", format!("the body does not fit this route: {error}")))
+}
+
+pub fn time(text: Option<String>) -> Result<Option<Time>, Problem> {
+    let parse = |text: String| {
+        text.parse().map(jiff::Timestamp::as_millisecond).map_err(|_| {
+            Problem::invalid("bad-time", format!("{text:?} is not a time")).fix("write one like 2027-01-02T09:00:00Z")
+        })
+    };
+    text.map(parse).transpose()
 }
 
 /// `?after=` and `?limit=`.

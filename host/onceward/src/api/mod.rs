@@ -2,6 +2,7 @@
 
 pub mod approvals;
 mod archive;
+pub mod audit;
 mod authenticate;
 pub mod caller;
 pub mod config;

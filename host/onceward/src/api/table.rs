@@ -3,7 +3,7 @@
 use axum::http::Method;
 
 use super::{
-    approvals, archive,
+    approvals, archive, audit,
     caller::{
         self,
         Role::{Admin, Deploy, Operate, View},
@@ -42,6 +42,7 @@ pub fn routes() -> Vec<Route> {
         route(GET, "/pipelines/{name}/keys/{*key}", View, pipelines::key, "Show a key's state, timers and inbox"),
         route(PUT, "/pipelines/{name}/keys/{*key}", Operate, repair::set, "Set a key's state, if it is unchanged")
             .upload().approval(Change::Repair),
+        route(GET, "/pipelines/{name}/audit", View, audit::read, "List deliveries and attempts, by event id"),
         route(GET, "/pipelines/{name}/operations", View, pipelines::operations, "List changes, the latest first"),
         route(POST, "/pipelines/{name}/pause", Operate, pipelines::pause, "Stop handling events, on all hosts"),
         route(POST, "/pipelines/{name}/resume", Operate, pipelines::resume, "Let a paused pipeline go on"),

@@ -2,15 +2,14 @@
 
 use std::{num::NonZeroU32, path::PathBuf, thread, time::Duration};
 
-use jiff::Timestamp;
-use onceward_engine::{Span, Standing};
+use onceward_engine::Standing;
 use onceward_store::{DeadLetter, DeadLetterGroup, Job, Queued, WholeDeadLetter};
 use reqwest::Method;
 use serde_json::value::RawValue;
 
 use super::{
     client::Client,
-    inspect::Paging,
+    inspect::{Paging, time},
     output::{count, facts, lines, more, or_dash, progress, row, shorten, table},
 };
 use crate::{
@@ -44,7 +43,7 @@ pub enum Dlq {
     Replay {
         #[command(flatten)]
         choice: Choice,
-        /// Also those whose id or business key was used by another event
+        /// Also those whose id or business key was used by another event, and those that are too old
         #[arg(long)]
         force: bool,
         /// Correct one dead letter: handle this file in place of its body
@@ -108,12 +107,6 @@ pub struct Choice {
     /// Return once the commands are stored, without waiting for them to run
     #[arg(long)]
     no_wait: bool,
-}
-
-fn time(text: &str) -> Result<String, &'static str> {
-    let ago = || Timestamp::from_millisecond(Timestamp::now().as_millisecond() - text.parse::<Span>().ok()?.0).ok();
-    let time = text.parse().ok().or_else(ago).ok_or("write a time like 2027-01-02T09:00:00Z, or a length like 2h")?;
-    Ok(time.to_string())
 }
 
 impl Filter {
@@ -199,10 +192,8 @@ fn jobs(jobs: Vec<Job>) -> String {
 impl Choice {
     fn command(self, action: &str, rest: dead_letters::Choice, client: &Client) -> Result<()> {
         let Self { pipeline, ids, filter, all, dry_run, rate, no_wait } = self;
-        let (ids, Filter { code, key, event_id, topic, since, until, status }) =
-            (Some(ids).filter(|ids| !ids.is_empty()), filter);
-        let choice =
-            dead_letters::Choice { ids, code, key, event_id, topic, since, until, status, all, dry_run, rate, ..rest };
+        let ids = Some(ids).filter(|ids| !ids.is_empty());
+        let choice = dead_letters::Choice { ids, filter: filter.query(), all, dry_run, rate, ..rest };
         let queued: Queued = client.send(client.post(&["pipelines", &pipeline, "dead-letters", action], &choice))?;
         client.print(&queued, |queued| {
             let letters = count(queued.queued, "dead letter");
@@ -213,7 +204,7 @@ impl Choice {
             };
             match queued.need_force {
                 0 => what,
-                left => format!("{what} Left {left} alone, whose id was used by another event; --force applies those."),
+                left => format!("{what} Left {left} alone, as id-conflict or too-old; --force applies those."),
             }
         })?;
         match &queued.job {

@@ -4,6 +4,7 @@ mod apply;
 mod approvals;
 mod archive;
 mod archive_replay;
+mod audit;
 mod build;
 mod client;
 mod deploy;
@@ -77,6 +78,8 @@ enum Command {
     State(inspect::State),
     /// Set a key's state, if the key is unchanged
     Repair(repair::Repair),
+    /// Write out the audit of a span of time, a key or an event, as JSON Lines or CSV
+    Audit(audit::Audit),
     /// Show who changed what
     Operations(inspect::Operations),
     /// Swap a pipeline's plugin on all hosts, or try one as a shadow or a canary
@@ -141,6 +144,7 @@ impl Cli {
             Command::Trace(trace) => trace.run(&client()?),
             Command::State(state) => state.run(&client()?),
             Command::Repair(repair) => repair.run(&client()?),
+            Command::Audit(audit) => audit.run(&client()?),
             Command::Operations(operations) => operations.run(&client()?),
             Command::Deploy(deploy) => deploy.run(&client()?),
             Command::Promote(promote) => promote.run(&client()?),

@@ -102,9 +102,16 @@ fn flaw(config: &Config, name: &str, pipeline: &PipelineConfig) -> Option<Flaw> 
         ));
     }
 
+    if pipeline.finished.is_some() && pipeline.state_lifetime.is_none() {
+        let fix = "add state_lifetime = \"180d\", or remove `finished`";
+        return Some((&["finished"], "`finished` does nothing without `state_lifetime`".into(), fix.into()));
+    }
+
     let (retry, breaker, limits) = (&pipeline.retry, &pipeline.breaker, &pipeline.limits);
     let rate = pipeline.rate.as_ref();
-    let ranges: [(&[&str], bool, &str); 12] = [
+    let ranges: [(&[&str], bool, &str); _] = [
+        (&["retention"], pipeline.retention.is_none_or(|span| span.0 >= 1000), "1s or more"),
+        (&["state_lifetime"], pipeline.state_lifetime.is_none_or(|span| span.0 >= 1000), "1s or more"),
         (&["retry", "attempts"], retry.attempts >= 1, "1 or more"),
         (&["retry", "first_delay"], retry.first_delay.0 >= 1, "1ms or more"),
         (&["retry", "max_delay"], retry.max_delay >= retry.first_delay, "at least first_delay"),

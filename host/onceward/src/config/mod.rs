@@ -8,6 +8,7 @@ mod check;
 mod document;
 mod format;
 mod local;
+mod retention;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ use onceward_engine::{
 use onceward_kafka::Cluster;
 use onceward_outside::{EndpointConfig, LookupConfig, ServiceConfig};
 use onceward_runtime::StandbyPolicy;
+pub use retention::Finished;
 use serde::Deserialize;
 pub use source::{Source, digest};
 pub use topics::{Keep, TopicConfig};
@@ -155,6 +157,11 @@ pub struct PipelineConfig {
     pub limits: Limits,
     #[serde(default)]
     pub dlq: DlqForm,
+    /// How long records are kept. With none, for good.
+    pub retention: Option<Span>,
+    /// How long a finished key keeps its state.
+    pub state_lifetime: Option<Span>,
+    pub finished: Option<Finished>,
     pub rate: Option<RatePolicy>,
     pub standby: Option<StandbyPolicy>,
     #[serde(default)]

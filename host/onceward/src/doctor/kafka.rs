@@ -79,14 +79,13 @@ impl Patient<'_> {
         }
     }
 
-    /// From the store's position, or else the group's, or else the start of the log.
     fn lags(&self, cluster: &Cluster) -> Result<Vec<(Partition, i64)>, String> {
         let mut inspector = cluster.inspector(self.pipeline.group(self.name))?;
         let partitions = inspector.partitions(&self.pipeline.topics)?;
         let logs = inspector.inspect(&partitions, None)?;
         let lags = partitions.into_iter().zip(logs).map(|(partition, log)| {
             let stored = self.stored.as_ref().and_then(|stored| stored.next_offsets.get(&partition).copied());
-            (partition, (log.high - stored.or(log.origin.mark.map(|mark| mark.offset)).unwrap_or(log.low)).max(0))
+            (partition, log.lag(stored))
         });
         Ok(lags.collect())
     }

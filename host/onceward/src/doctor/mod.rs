@@ -122,6 +122,7 @@ impl Doctor {
                 findings.push(finding);
             }
         }
+        findings.extend(settings::emptiness(config));
         findings.extend(settings::clusters(config));
         findings.extend(of_pipelines.into_iter().flatten());
         Report { findings }

@@ -8,6 +8,16 @@ use crate::config::{Config, PipelineConfig};
 
 const RISKY: &str = "risky-timeout";
 
+/// With no pipeline there is nothing to check, and that must not pass for health.
+pub fn emptiness(config: &Config) -> Vec<Finding> {
+    let mut notes = Notes::on("the config");
+    if config.pipelines.is_empty() {
+        let fix = "add a table [pipelines.NAME] with `topics` and `plugin`, or name another file with --config";
+        notes.fault("no-pipelines", "it has no pipeline, so a host would read nothing", fix);
+    }
+    notes.findings
+}
+
 pub fn clusters(config: &Config) -> Vec<Finding> {
     let of_clusters = config.kafka.iter().filter_map(|(name, properties)| {
         let mut notes = Notes::on(format!("[kafka.{name}]"));

@@ -6,6 +6,7 @@ mod archive;
 mod changes;
 mod heartbeat;
 mod key_jobs;
+mod keeper;
 mod metrics;
 mod pipeline;
 mod plugin;
@@ -202,7 +203,10 @@ fn watch(host: &Weak<Host>, store: &Store) {
         for (name, switches) in switches {
             let pipeline = host.pipelines.read().get(&name).cloned();
             let pipeline = pipeline.filter(|pipeline| pipeline.store.store().id() == store.id());
-            pipeline.inspect(|pipeline| pipeline.notice(&switches));
+            if let Some(pipeline) = pipeline {
+                pipeline.notice(&switches);
+                pipeline.keep_house();
+            }
         }
         drop(host);
         thread::sleep(WATCH);

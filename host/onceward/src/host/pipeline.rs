@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::{
     Shared,
+    keeper::Keeper,
     metrics::Meters,
     plugin::Loaded,
     relays::Relays,
@@ -42,6 +43,7 @@ pub struct Pipeline {
     pub(super) facts: Arc<Facts>,
     pub(super) shared: Shared,
     pub(super) relays: Relays,
+    pub(super) keeper: Keeper,
     pub(super) meters: Meters,
     /// When its meters started from zero.
     pub(super) started_at: Time,
@@ -110,6 +112,7 @@ impl Pipeline {
             facts: facts.into(),
             shared: shared.clone(),
             relays: Relays::default(),
+            keeper: Keeper::default(),
             meters: Meters::default(),
             started_at: now(),
             spans: shared.collector.clone().map(|to| Spans::new(to, shared.name.clone(), name, config.group(name))),
@@ -138,6 +141,10 @@ impl Pipeline {
         let (signals, thread) = self.supervisor.lock().take()?;
         _ = signals.send(Signal::Stop);
         Some(thread)
+    }
+
+    pub(super) fn is_started(&self) -> bool {
+        self.supervisor.lock().is_some()
     }
 
     /// Has the supervisor follow the store, if these switches are news, it has news for the store, or a version is

@@ -121,9 +121,7 @@ impl Pipeline {
     pub(super) fn measure_lag(&self) -> Result<i64> {
         let (stored, logs) = (self.store.partitions()?, self.inspect(|_| true, None)?);
         let lags = logs.iter().map(|(partition, log)| {
-            let next =
-                stored.iter().find(|stored| stored.partition == *partition).and_then(|stored| stored.next_offset);
-            (log.high - next.unwrap_or(log.low)).max(0)
+            log.lag(stored.iter().find(|stored| stored.partition == *partition).and_then(|stored| stored.next_offset))
         });
         Ok(lags.sum())
     }

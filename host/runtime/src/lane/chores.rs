@@ -105,6 +105,7 @@ impl Lane {
         if now >= self.schedule.agenda_at {
             let sources = sources(self);
             self.agenda = self.ports.store.agenda(&sources)?;
+            self.engine.set_horizon(self.agenda.horizon);
             self.schedule.agenda_at = now + POLL;
             if self.engine.is_settled() {
                 self.troubles.clear_if_quiet(now);

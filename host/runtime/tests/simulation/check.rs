@@ -123,12 +123,11 @@ impl World {
         let ids: BTreeSet<_> = self.committed(Stream::Emits).map(|emit| parse(emit).event_id).collect();
         assert_eq!(ids.len(), self.committed(Stream::Emits).count(), "two emits share an id");
 
-        let mut first_deaths = BTreeMap::new();
-        for attempt in self.audit().filter(|attempt| matches!(attempt.outcome, Outcome::Dead | Outcome::Shed)) {
-            first_deaths.entry((attempt.source, attempt.offset)).or_insert(attempt.outcome);
-        }
-        first_deaths.retain(|(_, offset), outcome| *outcome == Outcome::Dead && *offset != Message::TIMER_OFFSET);
-        let letters = first_deaths.len();
+        let mut dead = BTreeSet::new();
+        let deaths = self.audit().filter(|attempt| matches!(attempt.outcome, Outcome::Dead | Outcome::Shed));
+        let firsts = deaths.filter(|death| dead.insert((death.source, death.offset)) || death.number == 1);
+        let letters =
+            firsts.filter(|death| death.outcome == Outcome::Dead && death.offset != Message::TIMER_OFFSET).count();
         assert_eq!(self.committed(Stream::DeadLetters).count(), letters, "each dead letter has one copy for the DLQ");
         assert!(due(Stream::DeadLetters).all(|copy| published(Stream::DeadLetters).any(|sent| sent == copy)));
     }
@@ -228,6 +227,7 @@ impl<'a> Model<'a> {
             (Some("undecodable"), _) => event.form == Form::Undecodable,
             (Some("no-key"), _) => event.form == Form::Keyless,
             (Some(Fault::ID_CONFLICT), _) => event.has_rival,
+            (Some(Fault::TOO_OLD), _) => event.occurred_at < self.world.db.horizon,
             (Some("breaker-open"), _) => policy.breaker.on_open == OnOpen::DeadLetter,
             (Some("retries-exhausted"), _) if fault.is_some_and(|fault| fault.reason.contains("dependency")) => true,
             (Some("retries-exhausted"), Op::Flaky(_))
@@ -242,6 +242,10 @@ impl<'a> Model<'a> {
 
         if fault.is_some() || attempt.outcome == Outcome::Applied {
             let setbacks = fate.setbacks.entry(attempt.offset).or_default();
+            // A message that is read again after its record has gone starts afresh.
+            if attempt.number == 1 && self.world.db.history.pruned.contains(&attempt.id) {
+                *setbacks = 0;
+            }
             assert_eq!(attempt.number, *setbacks + 1, "an attempt was spent unseen, or given back: {attempt:?}");
             *setbacks += 1;
         }

@@ -114,8 +114,14 @@ impl World {
 
     pub fn command_at_random(&mut self) {
         let mut random = self.random.fork();
+        let sent_once = self.sent_once();
         self.command(|item| match random.u8(..5) {
             0 => Some(Action::Discard),
+            1 if item.code() == Fault::TOO_OLD
+                && sent_once.contains(&(item.message.source.id, item.message.offset)) =>
+            {
+                Some(Action::Force)
+            }
             1 | 2 if item.code() == Fault::ID_CONFLICT => Some(Action::Force),
             1 | 2 => Some(Action::Replay),
             _ => None,

@@ -7,6 +7,7 @@ mod check;
 mod crashes;
 mod faults;
 mod plugin;
+mod pruning;
 mod scenarios;
 mod seeds;
 mod workload;

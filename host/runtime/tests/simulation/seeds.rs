@@ -59,6 +59,11 @@ fn the_checker_notices_a_store_with_no_unique_index() {
     assert_caught(Guard::UniqueIndex, "it applied twice");
 }
 
+#[test]
+fn the_checker_notices_a_store_that_does_not_check_the_horizon() {
+    assert_caught(Guard::Horizon, "it applied twice");
+}
+
 fn assert_caught(without: Guard, complaint: &str) {
     let seed = (0..QUICK_SEEDS).find(|seed| breach(*seed, Some(without)).is_some_and(|said| said.contains(complaint)));
     let seed = seed.unwrap_or_else(|| panic!("without {without:?}, no seed failed with {complaint:?}"));
@@ -84,6 +89,9 @@ fn play(seed: u64, without: Option<Guard>) -> Sim {
         let messages = schedule_traffic(world, span);
         for _ in 0..random.usize(..16) {
             world.after(random.i64(0..span + SECOND), World::strike_at_random);
+        }
+        if random.u8(..3) == 0 {
+            world.keep_pruning(random.i64(0..3 * SECOND), span + 6 * SECOND);
         }
         let severity = pick(&mut random, [0.0, 0.1, 1.0, 4.0]) / messages as f64;
         world.weather.chances = [(Mishap::Crash, 0.1), (Mishap::Error, 0.4), (Mishap::Freeze, 0.1)]

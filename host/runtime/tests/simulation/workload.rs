@@ -19,6 +19,7 @@ pub struct Event {
     pub key: String,
     pub partition: usize,
     pub form: Form,
+    pub occurred_at: Time,
     pub payload: Payload,
     /// Whether another event has its id or its business key, so that one of them must be a conflict.
     pub has_rival: bool,
@@ -63,6 +64,7 @@ impl World {
             key: key.into(),
             partition,
             form: Form::Sound,
+            occurred_at: self.now,
             payload: Payload { number, op, reference: None, at: None },
             has_rival: false,
             has_alias: false,
@@ -88,24 +90,26 @@ impl World {
     /// Sends it again under a fresh id, so that only its business key tells.
     pub fn resend_with_alias(&mut self, number: usize) {
         self.workload.events[number].has_alias = true;
-        let event = Event { id: format!("alias{}", self.random.u64(..)), ..self.workload.events[number].clone() };
-        self.produce(&event);
+        let id = format!("alias{}", self.random.u64(..));
+        let event = self.workload.events[number].clone();
+        self.produce(&Event { id, occurred_at: event.occurred_at.max(self.now), ..event });
     }
 
     /// Sends another event under its business key if it has one, and else under its id.
     pub fn send_rival(&mut self, of: usize, partition: usize, key: &str) -> usize {
         self.workload.events[of].has_rival = true;
-        let Event { id, payload, .. } = self.workload.events[of].clone();
+        let Event { id, payload, occurred_at, .. } = self.workload.events[of].clone();
         self.send_with(partition, key, Op::Count, |event| {
             (event.has_rival, event.payload.reference) = (true, payload.reference);
             if payload.reference.is_none() {
-                event.id = id;
+                // Under a later date, an id whose record has been pruned would rightly pass as new.
+                (event.id, event.occurred_at) = (id, occurred_at);
             }
         })
     }
 
     fn produce(&mut self, event: &Event) {
-        let (id, payload, at) = (&event.id, json(&event.payload), self.now);
+        let (id, payload, at) = (&event.id, json(&event.payload), event.occurred_at);
         let body = match event.form {
             Form::Tombstone => None,
             Form::Undecodable => Some(format!("<{id}>")),
@@ -113,7 +117,7 @@ impl World {
         };
         let key = (event.form != Form::Keyless).then(|| event.key.clone());
         let log = &mut self.broker.logs[event.partition];
-        log.entries.push(Entry { offset: log.high, at, key, body, event: event.payload.number });
+        log.entries.push(Entry { offset: log.high, at: self.now, key, body, event: event.payload.number });
         log.high += 1;
         self.nudge();
     }
@@ -165,7 +169,10 @@ impl World {
         };
         let at: Option<Time> = (kind == Some(17)).then(|| self.now + self.random.i64(-100..3000));
         let has_reference = form == Form::Sound && self.chance(0.6);
+        // Some producers' clocks are wrong.
+        let skew = if self.chance(0.05) { self.random.i64(-5000..5000) } else { 0 };
         self.send_with(partition, &key, op, |event| {
+            event.occurred_at += skew;
             (event.form, event.payload.at) = (form, at);
             event.payload.reference = has_reference.then_some(event.payload.number);
         });

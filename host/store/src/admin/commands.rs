@@ -68,8 +68,8 @@ impl PipelineStore {
             "{condition} AND i.standing IN ('open', 'redriving')
              AND NOT EXISTS (SELECT 1 FROM onceward_commands c WHERE c.item = i.id)"
         );
-        let needs_force =
-            if action == Action::Replay { &format!("i.code = '{}'", Fault::ID_CONFLICT) } else { "false" };
+        let is_doubtful = format!("i.code IN ('{}', '{}')", Fault::ID_CONFLICT, Fault::TOO_OLD);
+        let needs_force = if action == Action::Replay { &is_doubtful } else { "false" };
         let chosen = format!("{free} AND NOT ({needs_force})");
         let count = |db: &mut Db, condition: &str| -> Result<i64> {
             Ok(db.one::<(i64,)>(&format!("SELECT count(*) FROM onceward_items i WHERE {condition}"), &parameters)?.0)

@@ -106,39 +106,24 @@ impl Store {
 
 impl PipelineStore {
     pub fn event(&self, id: &Name) -> Result<Option<EventHistory>> {
-        const COLUMNS: &str = "processed_at, status, source, kafka_offset, deployment, duration_us";
         self.store.pool.read(|db| {
             let event = cells![self.id, id];
             let record =
                 db.first("SELECT key, status FROM onceward_events WHERE pipeline = $1 AND event_id = $2", &event)?;
             let Some((key, status)): Option<(String, String)> = record else { return Ok(None) };
-            let query = format!(
-                "SELECT a.processed_at, a.status, a.attempt, s.topic, s.kafka_partition, a.kafka_offset, d.version,
-                        a.duration_us, a.code, a.reason
-                 FROM (SELECT {COLUMNS}, attempt, code, reason FROM onceward_attempts WHERE pipeline = $1 AND event_id = $2
-                       UNION ALL
-                       SELECT {COLUMNS}, 1, NULL, NULL FROM onceward_events WHERE pipeline = $1 AND event_id = $2
-                       AND duration_us IS NOT NULL) a
-                 LEFT JOIN onceward_sources s ON s.id = a.source
-                 LEFT JOIN onceward_deployments d ON d.id = a.deployment
-                 ORDER BY a.processed_at LIMIT {MOST}"
-            );
-            let steps: Vec<(i64, _, _, _, _, _, _, _, _, _)> = db.all(&query, &event)?;
-            let steps = steps.into_iter().map(|row| {
-                let (micros, status, attempt, topic, partition, offset, plugin_version, duration_us, code, reason) =
-                    row;
-                Step {
-                    at: rfc3339(micros / 1000),
-                    status,
-                    attempt,
-                    topic,
-                    partition,
-                    offset,
-                    plugin_version,
-                    duration_us,
-                    code,
-                    reason,
-                }
+            let steps =
+                self.audit_rows(db, "event_id = $2", &event, &format!("ORDER BY a.processed_at LIMIT {MOST}"))?;
+            let steps = steps.into_iter().map(|row| Step {
+                at: row.processed_at,
+                status: row.status,
+                attempt: row.attempt,
+                topic: row.topic,
+                partition: row.kafka_partition,
+                offset: row.kafka_offset,
+                plugin_version: row.plugin_version,
+                duration_us: row.duration_us,
+                code: row.code,
+                reason: row.reason,
             });
             let waiting = self.waiting(db, &key, Some(id))?.into_iter().next();
             Ok(Some(EventHistory {

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod approvals;
+mod audit;
 mod commands;
 mod control;
 mod dead_letters;
@@ -16,6 +17,7 @@ mod tokens;
 
 pub use alerts::{AlertCounts, Condition, Notice, OpenCode};
 pub use approvals::{Approval, ApprovalStatus, Proposal};
+pub use audit::{AuditRow, Inquiry};
 pub use commands::{Corrector, Job, Order, Queued};
 pub use control::Switches;
 pub use dead_letters::{DeadLetter, DeadLetterGroup, Selection, ShownHeader, WholeDeadLetter};

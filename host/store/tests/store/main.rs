@@ -18,6 +18,7 @@ mod lineup;
 mod opening;
 mod outbox;
 mod plans;
+mod retention;
 mod rig;
 mod tables;
 mod waiting;

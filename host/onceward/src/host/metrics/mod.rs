@@ -87,6 +87,9 @@ fn work(series: &mut Series, pipeline: &Pipeline, status: &PipelineStatus) {
     series.counter("rebalances", "Changes of this host's partitions").set(status.rebalances);
     series.counter("restarts", "Times that the pipeline broke and started again").set(status.restarts);
 
+    let pruned = pipeline.keeper.pruned.lock().clone();
+    series.counter("pruned", "Records and states that this host has pruned").by_word("what", pruned);
+
     let (polls, rebalances) = (meters.poll_micros.lock().lock().clone(), meters.rebalance_millis.lock().clone());
     let mut histogram = |name, help, counts, per_unit, powers| series.histogram(name, help, counts, per_unit, powers);
     histogram("poll_seconds", "Time to take and decode one chunk of fetched messages", &polls, 1e6, 2..=20);
@@ -160,6 +163,9 @@ fn backlog(series: &mut Series, pipeline: &Pipeline, status: &PipelineStatus) {
     }
     let codes = pipeline.store.open_codes().unwrap_or_default().into_iter().map(|open| (open.code, open.count as f64));
     series.gauge("dead_letters_by_code", "Dead letters that wait for a person, by code").by("code", codes);
+    if let Ok(horizon @ 1..) = pipeline.store.horizon() {
+        series.gauge("horizon_timestamp_seconds", "Events that occurred earlier are too old").set(horizon as f64 / 1e3);
+    }
     if let Ok(alerts) = pipeline.store.alert_counts() {
         series.gauge("alerts_firing", "The webhook's alerts that are not resolved").set(alerts.firing as f64);
         series.gauge("alerts_undelivered", "Alerts with news for the webhook").set(alerts.undelivered as f64);

@@ -19,6 +19,7 @@ pub enum Guard {
     Fence,
     Version,
     UniqueIndex,
+    Horizon,
 }
 
 #[derive(Clone, Default)]
@@ -30,6 +31,7 @@ pub struct Db {
     pub sources: BTreeMap<usize, Claim>,
     pub keys: BTreeMap<Name, Key>,
     pub records: BTreeMap<Name, Record>,
+    pub horizon: Time,
     pub business_keys: BTreeMap<Name, Digest>,
     pub items: BTreeMap<(Name, i64), StoredItem>,
     pub hints: BTreeMap<i64, Hint>,
@@ -67,6 +69,8 @@ pub struct History {
     pub tokens: BTreeSet<i64>,
     /// By idempotency key.
     pub calls: BTreeSet<Name>,
+    /// The ids whose records were pruned.
+    pub pruned: BTreeSet<Name>,
     /// The furthest that each partition's offset has been.
     pub furthest: BTreeMap<usize, i64>,
 }
@@ -78,6 +82,8 @@ pub struct Commit {
     pub consumed: BTreeMap<usize, i64>,
     pub outbox: Vec<Outgoing>,
     pub audit: Vec<Attempt>,
+    /// How many of those, at the front, have rows of their own. Records stand for the rest.
+    pub attempts: usize,
     /// The bodies of its requests.
     pub calls: Vec<Vec<u8>>,
 }
@@ -138,6 +144,9 @@ impl Db {
         for advance in &batch.progress {
             self.fenced(&advance.source, advance.fence)?;
         }
+        if batch.oldest.is_some_and(|oldest| oldest < self.horizon) && self.without != Some(Guard::Horizon) {
+            return Err(Failure::Fenced);
+        }
         let names: std::collections::BTreeSet<_> = batch.keys.iter().map(|write| &write.name).collect();
         assert_eq!(names.len(), batch.keys.len(), "a key is written twice");
         let is_stale =
@@ -158,6 +167,7 @@ impl Db {
             consumed: self.history.furthest.clone(),
             outbox: batch.outbox.clone(),
             audit: batch.attempts.iter().chain(clean).cloned().collect(),
+            attempts: batch.attempts.len(),
             calls: batch.calls.iter().map(|call| call.request.body.clone()).collect(),
         });
         assert!(self.history.tokens.insert(batch.token), "a token was used twice");

@@ -85,6 +85,7 @@ impl Store for Port {
                 has_commands: !world.commands(sources).is_empty(),
                 too_many_waiting: waiting.count() as i64 >= limits.waiting,
                 outbox_full: unsent.count() as i64 >= limits.outbox,
+                horizon: db.horizon,
             }
         })
     }

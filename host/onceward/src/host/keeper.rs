@@ -1,0 +1,96 @@
+//! The work that reads a pipeline's tables whole, beside its traffic. It falls to the host that has the pipeline's first
+//! partition, and is safe if two hosts believe that they do. A thread lasts only as long as its job.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use onceward_engine::{Partition, Time};
+use onceward_runtime::now;
+use onceward_store::{Error, Pace};
+use parking_lot::Mutex;
+
+use super::Pipeline;
+
+/// How long a job waits after a step, or the whole of it, has failed.
+const AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Keeper {
+    pruning: Job,
+    pub pruned: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+/// When it may next start, which is never while it runs.
+#[derive(Default)]
+struct Job(Arc<AtomicI64>);
+
+impl Pipeline {
+    /// Starts the jobs that are due.
+    pub(super) fn keep_house(self: &Arc<Self>) {
+        if self.config.retention.is_some() || self.config.state_lifetime.is_some() {
+            self.start_job(&self.keeper.pruning, "pruning", 3, Self::prune);
+        }
+    }
+
+    /// `rest` is the time that the job leaves the store alone after a step, as a multiple of that step's. `work` says
+    /// how long after its end it is due again.
+    fn start_job(
+        self: &Arc<Self>,
+        Job(due): &Job,
+        name: &'static str,
+        rest: u32,
+        work: fn(&Self, Pace) -> Result<Time, Error>,
+    ) {
+        if now() < due.load(Relaxed) || !self.has_first_partition() || due.swap(Time::MAX, Relaxed) == Time::MAX {
+            return;
+        }
+        let (pipeline, its_due) = (self.clone(), due.clone());
+        let spawned = thread::Builder::new().name(name.into()).spawn(move || {
+            let warn = |error: &Error| tracing::warn!(pipeline = pipeline.name, "{name} will go on later: {error}");
+            let mut began = Instant::now();
+            let mut pace = |failure: Option<&Error>| {
+                thread::sleep(failure.inspect(|error| warn(error)).map_or(rest * began.elapsed(), |_| AFTER_FAILURE));
+                began = Instant::now();
+                pipeline.is_started()
+            };
+            let pause = work(&pipeline, &mut pace).inspect_err(warn);
+            its_due.store(now() + pause.unwrap_or(AFTER_FAILURE.as_millis() as Time), Relaxed);
+        });
+        if spawned.is_err() {
+            due.store(0, Relaxed);
+        }
+    }
+
+    fn has_first_partition(&self) -> bool {
+        let first = self.config.topics.iter().min().map(|topic| Partition { topic: topic.as_str().into(), number: 0 });
+        first.is_some_and(|first| self.report.lock().lane.assigned.contains(&first))
+    }
+
+    /// Ages count on the caught-up clock. So an event never grows too old by waiting in a backlog, a state never
+    /// expires ahead of the event that needs it, and no date in an event can move the horizon.
+    fn prune(&self, pace: Pace) -> Result<Time, Error> {
+        let (config, began, caught_up) = (&self.config, now(), self.report.lock().lane.caught_up_at);
+        if caught_up == 0 {
+            return Ok(1000);
+        }
+        let count = |what, count| *self.keeper.pruned.lock().entry(what).or_default() += count;
+        if let Some(retention) = config.retention {
+            count("records", self.store.prune(caught_up - retention.0, pace)?);
+        }
+        if let Some(lifetime) = config.state_lifetime {
+            let is_finished = |state: &str| config.finished.as_ref().is_none_or(|finished| finished.holds_for(state));
+            count("states", self.store.expire_states(caught_up - lifetime.0, &is_finished, pace)?);
+        }
+        // A small store is swept often, at a trifling cost. A large one, just often enough to stay within a tenth of
+        // its due size.
+        let shortest = config.retention.into_iter().chain(config.state_lifetime).min().map_or(0, |span| span.0);
+        Ok((50 * (now() - began)).max(10_000).min(shortest / 10).max(250))
+    }
+}
