@@ -55,6 +55,9 @@ struct Options {
     /// Shrink the workloads, and the larger features, to this share of their size
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=100))]
     percent: u32,
+    /// The size of the features that take one. By default, a million
+    #[arg(long)]
+    events: Option<usize>,
     /// Put the figures and their chart in docs/performance.md too
     #[arg(long, conflicts_with_all = ["only", "percent"])]
     write: bool,
@@ -132,10 +135,11 @@ impl Bench<'_> {
     }
 
     fn features(&mut self, named: &[Feature]) -> anyhow::Result<()> {
-        let mut figures = Vec::new();
+        let (mut figures, events) = (Vec::new(), self.options.events.unwrap_or(scaled(1_000_000)));
         for feature in if named.is_empty() { Feature::value_variants() } else { named } {
             self.attempt(feature.to_possible_value().expect("none is hidden").get_name(), |postgres| {
-                figures.extend(feature.run(postgres).into_iter().inspect(|(what, it)| eprintln!("{what}: {it}")));
+                figures
+                    .extend(feature.run(postgres, events).into_iter().inspect(|(what, it)| eprintln!("{what}: {it}")));
             });
         }
         self.publish("features", report::features(&figures) + "\n")

@@ -13,6 +13,7 @@ mod controller;
 mod dead_letters;
 mod deploys;
 mod doctor;
+mod erasure;
 mod exactness;
 mod facts;
 mod formats;

@@ -1,6 +1,7 @@
 //! Onceward alone, a feature at a time, each through the interface that its users call. Every run checks its result.
 
 mod interfaces;
+mod keeping;
 mod operations;
 mod plugins;
 mod rig;
@@ -41,6 +42,8 @@ pub enum Feature {
     Partitions,
     /// The order backlog on one host and on two
     Hosts,
+    /// The audit, an erasure, and pruning beside traffic, on a store of --events records
+    Retention,
     /// Each CLI command and console page, on a large store
     Interfaces,
 }
@@ -49,7 +52,7 @@ pub enum Feature {
 pub type Figures = Vec<(String, String)>;
 
 impl Feature {
-    pub fn run(self, postgres: &Postgres) -> Figures {
+    pub fn run(self, postgres: &Postgres, events: usize) -> Figures {
         match self {
             Self::Risk => risk::backlog(postgres),
             Self::Latency => risk::latency(postgres),
@@ -65,6 +68,7 @@ impl Feature {
             Self::HotKey => shapes::hot_key(postgres),
             Self::Partitions => shapes::partitions(postgres),
             Self::Hosts => shapes::hosts(postgres),
+            Self::Retention => keeping::retention(postgres, events),
             Self::Interfaces => interfaces::on_a_large_store(postgres),
         }
     }

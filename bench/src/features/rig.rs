@@ -34,15 +34,19 @@ impl Rig {
         Self { hosts: Vec::new(), name: unique("bench"), topics, broker, store: Store::on(postgres) }
     }
 
+    pub fn config(&self, folder: &str, more: &str) -> Config {
+        let topics: Vec<_> = self.topics.iter().map(String::as_str).collect();
+        // Unlike Kafka, the embedded broker keeps an empty fetch waiting for its full time even if a message comes.
+        let config = Config::new(&self.broker, &self.store).kafka("fetch.wait.max.ms", "2");
+        config.pipeline(&self.name, &topics, &plugin(folder, &[]), more)
+    }
+
     /// Starts hosts that run the plugin in `folder`, and waits until each has partitions.
     pub fn start(mut self, hosts: usize, folder: &str, more: &str) -> Self {
         if hosts == 1 {
             self.broker = self.broker.eager();
         }
-        let topics: Vec<_> = self.topics.iter().map(String::as_str).collect();
-        // Unlike Kafka, the embedded broker keeps an empty fetch waiting for its full time even if a message comes.
-        let config = Config::new(&self.broker, &self.store).kafka("fetch.wait.max.ms", "2");
-        let config = config.pipeline(&self.name, &topics, &plugin(folder, &[]), more);
+        let config = self.config(folder, more);
         self.hosts = (0..hosts).map(|_| Host::spawn(&config)).collect();
         self.hosts.iter().for_each(Host::wait_ready);
         self.wait_state("running");

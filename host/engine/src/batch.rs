@@ -25,6 +25,8 @@ pub struct Batch {
     /// The ids of the hints and commands that it acted on.
     pub spent_hints: Vec<i64>,
     pub spent_commands: Vec<i64>,
+    /// These come after all the rest.
+    pub erasures: Vec<Erasure>,
     /// Not stored: these go out after the commit.
     pub calls: Vec<Call>,
     /// Not stored: how many events were dated well after they arrived.
@@ -97,6 +99,7 @@ pub enum Outcome {
     /// An operator set a key's state, or would have but for a change to the key since they read it.
     Repaired,
     Stale,
+    Erased,
 }
 
 #[derive(Debug)]
@@ -104,6 +107,13 @@ pub enum ItemWrite {
     /// An insert if the item's `stored` is none, else an update of that row.
     Put(Box<Item>),
     Delete(Name, i64),
+}
+
+#[derive(Debug)]
+pub struct Erasure {
+    /// Its id in the audit.
+    pub id: Name,
+    pub key: Name,
 }
 
 /// What one event wrote to the user's tables, in order.

@@ -117,8 +117,12 @@ impl Cache {
             kept += weight;
             kept > Self::BUDGET / 2
         });
-        let dropped = first_dropped.map_or(0, |(age, _)| age.0).min(committed);
-        self.entries.retain(|_, entry| entry.batch > dropped || entry.queued);
+        self.drop_until(first_dropped.map_or(0, |(age, _)| age.0).min(committed));
+    }
+
+    /// Drops those that were last used in this committed batch or before, and are not in line to run.
+    pub fn drop_until(&mut self, batch: u64) {
+        self.entries.retain(|_, entry| entry.batch > batch || entry.queued);
         self.weight = self.entries.values().map(|entry| entry.weight).sum();
     }
 }

@@ -46,6 +46,16 @@ impl Facts {
         Ok(Self { lists, list_tally: Tally::default(), lookups: lookups.collect::<Result<_, _>>()? })
     }
 
+    /// Drops all the lookups' answers that this host holds.
+    pub fn forget_local(&self) {
+        self.lookups.values().for_each(Lookup::forget_local);
+    }
+
+    /// Drops the answers that Redis holds about a key.
+    pub fn forget_shared(&self, key: &str) {
+        self.lookups.values().for_each(|lookup| lookup.forget_shared(key));
+    }
+
     pub fn counts(&self) -> FactCounts {
         let lookups = self.lookups.iter().map(|(name, lookup)| (name.clone(), lookup.tally.read()));
         FactCounts { lists: self.list_tally.read(), lookups: lookups.collect() }

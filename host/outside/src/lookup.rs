@@ -139,6 +139,16 @@ impl Lookup {
         Ok(answers.into_iter().flatten().collect())
     }
 
+    pub fn forget_local(&self) {
+        *self.local.lock() = Recent::new(CACHE_BYTES);
+    }
+
+    /// The answers to this one argument, as text or as a number. Redis knows arguments only by their hash.
+    pub fn forget_shared(&self, argument: &str) {
+        let spellings = [serde_json::json!([argument]).to_string(), format!("[{argument}]")];
+        self.redis.iter().for_each(|redis| redis.delete(&spellings.each_ref().map(|arguments| self.key(arguments))));
+    }
+
     fn keep(&self, arguments: &str, reading: Reading, from: Tier) -> Answer {
         self.tally.add(from, 1);
         let rows = reading.rows.clone();

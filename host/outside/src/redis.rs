@@ -60,6 +60,10 @@ impl Redis {
         }
     }
 
+    pub(crate) fn delete(&self, keys: &[String]) {
+        self.exchange::<()>(redis::pipe().del(keys).ignore());
+    }
+
     fn exchange<T: FromRedisValue>(&self, commands: &Pipeline) -> Option<T> {
         let open = match &mut *self.link.lock() {
             Link::Open(connection) => Some(connection.clone()),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::mpsc};
 
-use onceward_engine::{Batch, Call, Failure, Handler, Partition, Reply, SourceId};
+use onceward_engine::{Batch, Call, Failure, Handler, Partition, Reply, SourceId, Time};
 
 use crate::End;
 
@@ -56,4 +56,6 @@ pub struct Control {
     pub shed: BTreeSet<String>,
     /// Rises with each seek.
     pub seeks: i64,
+    /// When a key was last erased. It rises with each erasure.
+    pub erased_at: Time,
 }

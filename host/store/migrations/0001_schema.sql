@@ -14,6 +14,7 @@ CREATE TABLE onceward_pipelines (
     shed           TEXT   NOT NULL DEFAULT '[]',
     -- Records of events that occurred before this may have been pruned. It never moves back.
     horizon        BIGINT NOT NULL DEFAULT 0,
+    erased_at      BIGINT NOT NULL DEFAULT 0,
     seeks          BIGINT NOT NULL DEFAULT 0
 );
 
@@ -187,6 +188,18 @@ CREATE TABLE onceward_commands (
 );
 CREATE INDEX onceward_commands_by_source ON onceward_commands (source, due);
 
+-- `key` is kept only until it has been blanked everywhere else. `found` counts what there was of it, in JSON.
+CREATE TABLE onceward_erasures (
+    pipeline    BIGINT NOT NULL,
+    erased_at   BIGINT NOT NULL,
+    finished_at BIGINT,
+    id          {name} NOT NULL,
+    key         {name},
+    found       TEXT   NOT NULL,
+    PRIMARY KEY (pipeline, id)
+);
+CREATE INDEX onceward_erasures_unfinished ON onceward_erasures (pipeline, key) WHERE key IS NOT NULL;
+
 CREATE TABLE onceward_outbox (
     id         {id},
     pipeline   BIGINT NOT NULL,
@@ -296,7 +309,7 @@ CREATE TABLE onceward_list_changes (
     PRIMARY KEY (list, version)
 ) {clustered};
 
--- The users' views. A key that starts with `\-` stands for "no key", and an event id that starts with `\+` is the
+-- The users' views. A key that starts with `\-` stands for "no key" or an erased one, and an event id that starts with `\+` is the
 -- host's own record of an event whose id was taken (see Name in the engine).
 
 CREATE VIEW onceward_records AS

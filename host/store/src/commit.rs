@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     codec::{json, pack_headers},
     db::{Cell, Db, cells},
-    tables,
+    erasure, tables,
 };
 
 pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
@@ -33,6 +33,8 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
         cells![pipeline, now, stream, &*message.topic, message.key.as_deref(), headers, message.body.as_deref()]
     });
     db.insert("onceward_outbox", "pipeline, created_at, stream, topic, kafka_key, headers, body", outbox)?;
+
+    batch.erasures.iter().try_for_each(|erasure| erasure::write(db, pipeline, erasure))?;
 
     // Last, so that the user's rows are locked for the least time.
     tables::write(db, &batch.rows)

@@ -7,6 +7,7 @@ mod archive;
 mod codec;
 mod commit;
 mod db;
+mod erasure;
 mod error;
 mod examine;
 mod lane;
@@ -22,6 +23,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use admin::*;
 pub use archive::{ArchiveMove, ArchivePosition};
+pub use erasure::{ErasureReport, Found, Offsets};
 pub use error::Error;
 pub use examine::{Examination, Schema, Server};
 pub use lane::LaneStore;

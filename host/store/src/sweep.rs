@@ -3,6 +3,8 @@
 //! Records have no index by time or by key, which is what keeps them cheap to write. Work that needs one reads them
 //! all instead, in steps so short that no commit waits for it.
 
+use std::fmt;
+
 use crate::{
     Error, PipelineStore, Result,
     db::{Cell, Db, cells},
@@ -20,6 +22,12 @@ pub(crate) const RECORDS: Table = Table("onceward_events", "event_id", 4000);
 pub(crate) const ATTEMPTS: Table = Table("onceward_attempts", "event_id", 4000);
 pub(crate) const ITEMS: Table = Table("onceward_items", "key", 1000);
 pub(crate) const KEYS: Table = Table("onceward_keys", "key", 500);
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
 
 impl Table {
     /// The last name of the page that starts at this one, unless no row is left.

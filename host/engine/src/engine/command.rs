@@ -5,7 +5,10 @@ use std::sync::Arc;
 use strum::{EnumString, IntoStaticStr};
 
 use super::{Engine, Failure, Reader};
-use crate::{Attempt, Fault, Item, Life, Message, Name, Outcome, Source, Standing, State, Timer, Wait, Why, decide::Verdict};
+use crate::{
+    Attempt, Erasure, Fault, Item, Life, Message, Name, Outcome, Source, Standing, State, Timer, Wait, Why,
+    decide::Verdict,
+};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -34,7 +37,12 @@ pub struct KeyCommand {
 #[derive(Clone, Debug)]
 pub enum KeyChange {
     /// Sets the state, and the timers if there are any to set, unless the key's version is no longer `expected`.
-    Repair { expected: Option<i64>, state: Option<State>, timers: Option<Vec<Timer>> },
+    Repair {
+        expected: Option<i64>,
+        state: Option<State>,
+        timers: Option<Vec<Timer>>,
+    },
+    Erase,
 }
 
 impl Command {
@@ -87,6 +95,7 @@ impl Engine {
                 self.enqueue(&key);
                 Outcome::Repaired
             }
+            KeyChange::Erase => self.erase(Erasure { id: audit_id.clone(), key: key.clone() }),
         };
         self.open.has_spent = true;
         self.open.work += 1;

@@ -2,6 +2,7 @@
 
 mod admit;
 mod command;
+mod erase;
 mod horizon;
 mod load;
 mod run;

@@ -61,6 +61,7 @@ impl Engine {
             }));
         }
 
+        self.seal_erasures(&mut batch);
         self.ids.seal();
         self.business_keys.seal();
         self.number += 1;

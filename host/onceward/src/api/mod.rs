@@ -10,6 +10,7 @@ mod console;
 mod correction;
 pub mod dead_letters;
 pub mod deployments;
+pub mod erasure;
 mod extract;
 mod gate;
 pub mod lists;

@@ -8,7 +8,7 @@ use super::{
         self,
         Role::{Admin, Deploy, Operate, View},
     },
-    config, dead_letters, deployments, lists, openapi, outbox, pipelines, repair,
+    config, dead_letters, deployments, erasure, lists, openapi, outbox, pipelines, repair,
     route::{Change, Route, route},
     tokens,
 };
@@ -42,6 +42,9 @@ pub fn routes() -> Vec<Route> {
         route(GET, "/pipelines/{name}/keys/{*key}", View, pipelines::key, "Show a key's state, timers and inbox"),
         route(PUT, "/pipelines/{name}/keys/{*key}", Operate, repair::set, "Set a key's state, if it is unchanged")
             .upload().approval(Change::Repair),
+        route(DELETE, "/pipelines/{name}/keys/{*key}", Operate, erasure::erase, "Erase a key")
+            .approval(Change::Discard).approval(Change::Repair),
+        route(GET, "/pipelines/{name}/erasures/{id}", View, erasure::show, "Show how an erasure stands"),
         route(GET, "/pipelines/{name}/audit", View, audit::read, "List deliveries and attempts, by event id"),
         route(GET, "/pipelines/{name}/operations", View, pipelines::operations, "List changes, the latest first"),
         route(POST, "/pipelines/{name}/pause", Operate, pipelines::pause, "Stop handling events, on all hosts"),

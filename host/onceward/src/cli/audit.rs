@@ -15,7 +15,7 @@ use super::{client::Client, inspect::time};
 use crate::{
     api::{Page, audit::AuditQuery},
     problem::{Problem, Result},
-    text::{printable, printable_json},
+    text::{printable, printable_json, unwritable},
 };
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ impl Audit {
         }
 
         let mut output: BufWriter<Box<dyn Write>> = BufWriter::new(match &out {
-            Some(file) => Box::new(File::create(file).map_err(|error| Problem::from(error).at(file.display()))?),
+            Some(file) => Box::new(File::create(file).map_err(|error| unwritable(file, &error))?),
             None => Box::new(io::stdout().lock()),
         });
         match format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }) {

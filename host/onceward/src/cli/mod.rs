@@ -9,6 +9,7 @@ mod build;
 mod client;
 mod deploy;
 mod dlq;
+mod erase;
 mod inspect;
 mod lists;
 mod new;
@@ -78,6 +79,10 @@ enum Command {
     State(inspect::State),
     /// Set a key's state, if the key is unchanged
     Repair(repair::Repair),
+    /// Erase all that a pipeline holds of a key, and show where copies remain
+    Erase(erase::Erase),
+    /// Show how an erasure stands
+    Erasure(erase::Erasure),
     /// Write out the audit of a span of time, a key or an event, as JSON Lines or CSV
     Audit(audit::Audit),
     /// Show who changed what
@@ -144,6 +149,8 @@ impl Cli {
             Command::Trace(trace) => trace.run(&client()?),
             Command::State(state) => state.run(&client()?),
             Command::Repair(repair) => repair.run(&client()?),
+            Command::Erase(erase) => erase.run(&client()?),
+            Command::Erasure(erasure) => erasure.run(&client()?),
             Command::Audit(audit) => audit.run(&client()?),
             Command::Operations(operations) => operations.run(&client()?),
             Command::Deploy(deploy) => deploy.run(&client()?),

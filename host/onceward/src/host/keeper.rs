@@ -24,6 +24,9 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(super) struct Keeper {
     pruning: Job,
+    erasing: Job,
+    /// The time of the latest erasure that this host knows to be finished.
+    erased_until: AtomicI64,
     pub pruned: Mutex<BTreeMap<&'static str, u64>>,
 }
 
@@ -36,6 +39,9 @@ impl Pipeline {
     pub(super) fn keep_house(self: &Arc<Self>) {
         if self.config.retention.is_some() || self.config.state_lifetime.is_some() {
             self.start_job(&self.keeper.pruning, "pruning", 3, Self::prune);
+        }
+        if self.erased_at() != self.keeper.erased_until.load(Relaxed) {
+            self.start_job(&self.keeper.erasing, "erasing", 1, Self::finish_erasures);
         }
     }
 
@@ -71,6 +77,17 @@ impl Pipeline {
     fn has_first_partition(&self) -> bool {
         let first = self.config.topics.iter().min().map(|topic| Partition { topic: topic.as_str().into(), number: 0 });
         first.is_some_and(|first| self.report.lock().lane.assigned.contains(&first))
+    }
+
+    fn erased_at(&self) -> Time {
+        self.link.lock().switches.control.erased_at
+    }
+
+    fn finish_erasures(&self, pace: Pace) -> Result<Time, Error> {
+        let latest = self.erased_at();
+        self.store.finish_erasures(pace)?;
+        self.keeper.erased_until.store(latest, Relaxed);
+        Ok(0)
     }
 
     /// Ages count on the caught-up clock. So an event never grows too old by waiting in a backlog, a state never

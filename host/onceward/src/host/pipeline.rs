@@ -169,6 +169,9 @@ impl Pipeline {
         _ = self.hand_in_findings();
         let switches = self.store.store().switches()?.remove(&self.name).unwrap_or_default();
         let known = self.link.lock().switches.clone();
+        if switches.control.erased_at != known.control.erased_at {
+            self.facts.forget_local();
+        }
         if switches.control != known.control {
             let mut link = self.link.lock();
             link.switches.control = switches.control.clone();

@@ -27,8 +27,8 @@ const REPORT_INTERVAL: Time = 1000;
 #[derive(Default)]
 pub(super) struct Findings {
     blame: Option<(Trial, Blame)>,
-    /// By candidate.
-    reports: BTreeMap<i64, Report>,
+    /// By candidate, each with the time of the earliest run that it counts.
+    reports: BTreeMap<i64, (Report, Time)>,
     handed_in_at: Time,
 }
 
@@ -37,8 +37,10 @@ impl Findings {
         self.blame.is_some() || (!self.reports.is_empty() && now() >= self.handed_in_at + REPORT_INTERVAL)
     }
 
-    fn report(&mut self, candidate: i64) -> &mut Report {
-        self.reports.entry(candidate).or_default()
+    fn report(&mut self, candidate: i64, ran_at: Time) -> &mut Report {
+        let (report, since) = self.reports.entry(candidate).or_insert((Report::default(), ran_at));
+        *since = ran_at.min(*since);
+        report
     }
 }
 
@@ -83,16 +85,16 @@ impl Pipeline {
             findings.handed_in_at = now();
             mem::take(&mut findings.reports)
         };
-        let stored = reports.into_iter().map(|(candidate, report)| {
-            let stored = self.store.add_to_report(candidate, &report);
-            stored.inspect_err(|_| self.findings.lock().report(candidate).add(report))
+        let stored = reports.into_iter().map(|(candidate, (report, since))| {
+            let stored = self.store.add_to_report(candidate, &report, since);
+            stored.inspect_err(|_| self.findings.lock().report(candidate, since).add(report))
         });
         Ok(stored.fold(Ok(()), Result::and)?)
     }
 
     /// Gives the candidate a thread of its own, which ends when the function that feeds it is dropped.
     fn start_shadow(&self, mut candidate: Guest) -> Result<impl FnMut(Case) + Send + use<>> {
-        let (id, (cases, queue)) = (candidate.plugin().deployment, mpsc::channel::<Case>());
+        let (id, (cases, queue)) = (candidate.plugin().deployment, mpsc::channel::<(Case, Time)>());
         let backlog = Arc::new(AtomicUsize::new(0));
 
         let (findings, fed) = (self.findings.clone(), Arc::downgrade(&backlog));
@@ -100,11 +102,11 @@ impl Pipeline {
         let span = tracing::error_span!(parent: None, "shadow", name = self.name);
         thread::Builder::new().name("shadow".into()).spawn(move || {
             let _span = span.entered();
-            for case in queue {
+            for (case, ran_at) in queue {
                 let is_wanted = fed.upgrade().map(|backlog| backlog.fetch_sub(case.weight(), Relaxed)).is_some();
                 match is_wanted.then(|| case.compare(&mut candidate, &mut scope)) {
-                    Some(Ok(differences)) => findings.lock().report(id).count(differences),
-                    Some(Err(_)) | None => findings.lock().report(id).missed += 1,
+                    Some(Ok(differences)) => findings.lock().report(id, ran_at).count(differences),
+                    Some(Err(_)) | None => findings.lock().report(id, ran_at).missed += 1,
                 }
             }
         })?;
@@ -113,9 +115,9 @@ impl Pipeline {
         Ok(move |case: Case| {
             if backlog.load(Relaxed) < SHADOW_BACKLOG {
                 backlog.fetch_add(case.weight(), Relaxed);
-                _ = cases.send(case);
+                _ = cases.send((case, now()));
             } else {
-                findings.lock().report(id).missed += 1;
+                findings.lock().report(id, now()).missed += 1;
             }
         })
     }

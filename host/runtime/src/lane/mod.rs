@@ -157,6 +157,9 @@ impl Lane {
             Note::Swap(handler, done) => self.successor = Some((handler, done)),
             Note::Control(control) => {
                 self.must_claim |= control.seeks != self.control.seeks;
+                if control.erased_at != self.control.erased_at {
+                    self.engine.drop_cached();
+                }
                 self.schedule.sampled_at = 0;
                 self.engine.set_switches(control.paused.is_some(), control.shed.clone());
                 self.control = control;

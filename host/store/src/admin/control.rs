@@ -17,10 +17,10 @@ pub struct Switches {
 impl Store {
     /// Of all pipelines, by name, in one query.
     pub fn switches(&self) -> Result<BTreeMap<String, Switches>> {
-        let query = "SELECT name, paused, shed, seeks, deployment, trial FROM onceward_pipelines";
-        let rows: Vec<(String, _, String, _, _, _)> = self.watch.read(|db| db.all(query, &[]))?;
-        let switches = rows.into_iter().map(|(name, paused, shed, seeks, live, trial)| {
-            let control = Control { paused, shed: serde_json::from_str(&shed)?, seeks };
+        let query = "SELECT name, paused, shed, seeks, erased_at, deployment, trial FROM onceward_pipelines";
+        let rows: Vec<(String, _, String, _, _, _, _)> = self.watch.read(|db| db.all(query, &[]))?;
+        let switches = rows.into_iter().map(|(name, paused, shed, seeks, erased_at, live, trial)| {
+            let control = Control { paused, shed: serde_json::from_str(&shed)?, seeks, erased_at };
             Ok((name, Switches { control, lineup: Lineup::parse(live, trial)?.in_force() }))
         });
         switches.collect()

@@ -1,6 +1,6 @@
 //! Plugin versions. They are kept by digest, so every host converges on one, and a restart never undoes a swap.
 
-use onceward_engine::{Plugin, Report, rfc3339};
+use onceward_engine::{Plugin, Report, Time, rfc3339};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,12 +69,18 @@ impl PipelineStore {
         Ok(codec::parse(report)?.unwrap_or_default())
     }
 
-    pub fn add_to_report(&self, id: i64, found: &Report) -> Result<()> {
+    /// The runs began at `since` or later. Examples from before an erasure had reached every host may show its key,
+    /// and are left out.
+    pub fn add_to_report(&self, id: i64, found: &Report, since: Time) -> Result<()> {
+        const SPREADING: Time = 5000;
         self.store.pool.write(|db| {
             let lock = "UPDATE onceward_deployments SET report = report WHERE id = $1 RETURNING report";
             let (stored,) = db.one(lock, &cells![id])?;
             let mut report: Report = codec::parse(stored)?.unwrap_or_default();
-            report.add(found.clone());
+            let (erased_at,): (Time,) =
+                db.one("SELECT erased_at FROM onceward_pipelines WHERE id = $1", &cells![self.id])?;
+            let examples = if since > erased_at + SPREADING { found.examples.clone() } else { Vec::new() };
+            report.add(Report { examples, ..*found });
             let update = "UPDATE onceward_deployments SET report = $1 WHERE id = $2";
             db.execute(update, &cells![codec::json(&report), id]).map(drop)
         })

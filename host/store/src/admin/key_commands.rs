@@ -63,7 +63,7 @@ impl PipelineStore {
 /// The columns of a command that sets a key's state.
 pub(super) const REPAIR: &str = "source, action, job, due, key, expected, state_version, state, timers";
 
-fn audit_id(job: &str) -> String {
+pub(crate) fn audit_id(job: &str) -> String {
     format!("job-{job}")
 }
 
@@ -89,6 +89,7 @@ pub(crate) fn read(db: &mut Db, ids: &[[Cell; 1]]) -> Result<Vec<Command>> {
                 let state = state.map(|(json, version)| State { version: version as u32, json: json.into() });
                 KeyChange::Repair { expected, state, timers: codec::parse(timers)? }
             }
+            "erase" => KeyChange::Erase,
             _ => return Err(Error::Unfit(format!("the store has an unknown command, {action:?}"))),
         };
         let (key, audit_id) = (Name::stored(&key), Name::stored(&audit_id(&job)));

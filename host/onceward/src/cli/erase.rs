@@ -1,0 +1,74 @@
+//! `onceward erase` and `erasure`
+
+use onceward_store::Found;
+use reqwest::Method;
+
+use super::{
+    client::Client,
+    deploy::Consent,
+    output::{facts, row, table},
+};
+use crate::{api::erasure::Waiting, host::Erased, problem::Result, text::printable};
+
+#[derive(clap::Args)]
+pub struct Erase {
+    pipeline: String,
+    key: String,
+    #[command(flatten)]
+    consent: Consent,
+    /// Return once the state is gone, and leave the hosts to blank the key in the records and the audit
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Erasure {
+    pipeline: String,
+    /// As `erase` and `operations` show it
+    id: String,
+}
+
+impl Erase {
+    pub fn run(self, client: &Client) -> Result<()> {
+        let Self { pipeline, key, consent, no_wait } = self;
+        let loss = format!("{key:?} will lose its state, timers, waiting events, dead letters and unsent emits.");
+        consent.seek(&[loss], true)?;
+        let request = client.request(Method::DELETE, &["pipelines", &pipeline, "keys", &key]);
+        let mut erased: Erased = client.send(request.query(&Waiting { no_wait }))?;
+        let id = erased.report.id.clone();
+        if !no_wait && erased.report.finished_at.is_none() {
+            eprintln!("The records are being searched. That goes on if you stop this; its id is {}.", printable(&id));
+        }
+        while !no_wait && erased.report.finished_at.is_none() {
+            erased = client.send(client.get(&["pipelines", &pipeline, "erasures", &id]))?;
+        }
+        client.print(erased, words)
+    }
+}
+
+impl Erasure {
+    pub fn run(self, client: &Client) -> Result<()> {
+        let request = client.get(&["pipelines", &self.pipeline, "erasures", &self.id]);
+        client.show(request.query(&Waiting { no_wait: true }), words)
+    }
+}
+
+fn words(Erased { report, remains }: Erased) -> String {
+    let Found { had_state, timers, waiting, dead_letters, outbox, records, offsets } = report.found;
+    let known = [
+        ("erasure", report.id),
+        ("erased at", report.erased_at),
+        ("finished at", report.finished_at.unwrap_or("not yet: the records are being searched".into())),
+        ("state", if had_state { "deleted" } else { "it had none" }.into()),
+        ("timers", timers.to_string()),
+        ("waiting events", waiting.to_string()),
+        ("dead letters", dead_letters.to_string()),
+        ("unsent messages", outbox.to_string()),
+        ("records blanked", records.to_string()),
+    ];
+    let offsets = offsets
+        .iter()
+        .map(|it| ("messages in", format!("{}/{}, from {} to {}", it.topic, it.partition, it.first, it.last)));
+    let facts = facts(known.into_iter().chain(offsets).map(|(label, value)| (label, Some(value))));
+    facts + "\n" + &table(["COPIES REMAIN IN", "", "WHAT"], remains.iter().map(|it| row![it.place, it.name, it.detail]))
+}
