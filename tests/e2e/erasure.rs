@@ -55,6 +55,7 @@ fn an_erased_key_is_in_no_table_and_its_ids_go_on_deduplicating() {
         let more =
             "emit = [\"nowhere\"]\nstate_lifetime = \"1h\"\nretry.first_delay = \"1h\"\nretry.max_delay = \"1h\"";
         let config = pipeline.config(&probe(), more).toml("[admin.approval]\nchanges = [\"discard\"]");
+        let config = config.toml("[archive]\nurl = \"vault\"\nretention = \"3y\"");
         let host = Host::start(&config);
         let [ann, bob] = ["ann", "bob"].map(|who| User::first(&host).make(who, json!({"*": "operate"})));
         let approved = |request: Reply| {
@@ -118,6 +119,8 @@ fn an_erased_key_is_in_no_table_and_its_ids_go_on_deduplicating() {
         assert_has(&erased["offsets"][0], json!({"topic": pipeline.topic}));
         let remains = column(erased["remains"].as_array().unwrap(), "name");
         assert_eq!(remains[..3], [pipeline.topic.clone(), format!("{}-dlq", pipeline.topic), "nowhere".into()]);
+        assert_has(&erased["remains"][3], json!({"place": "archive", "name": pipeline.topic}));
+        assert_says(&erased["remains"][3]["detail"], &["vault", "1096d"]);
         assert_eq!(["records", "states", "dead_letters"].each_ref().map(neighbour), before);
         let logged = pipeline.select("operations", "action = 'erase'");
         assert_has(&logged[0], json!({"actor": "ann", "reason": "asked by (erased)"}));

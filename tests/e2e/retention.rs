@@ -101,7 +101,7 @@ fn a_finished_key_loses_its_state_and_its_ids_go_on_deduplicating() {
     let pipeline = Pipeline::new(Store::sqlite(), 1);
     let finished = "finished = { field = \"/last\", values = [9] }";
     assert_says(refusal(&pipeline.config(&probe(), finished)), &["without `state_lifetime`"]);
-    assert_says(refusal(&pipeline.config(&probe(), "retention = \"0s\"")), &["retention is out of range"]);
+    assert_says(refusal(&pipeline.config(&probe(), "retention = \"6ms\"")), &["retention is out of range"]);
 
     let host = pipeline.start(&format!("state_lifetime = \"1s\"\n{finished}"));
     let events = [count("a-open", 1), count("done", 9)];

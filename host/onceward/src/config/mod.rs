@@ -158,8 +158,10 @@ pub struct PipelineConfig {
     #[serde(default)]
     pub dlq: DlqForm,
     /// How long records are kept. With none, for good.
+    #[serde(default, deserialize_with = "retention::span")]
     pub retention: Option<Span>,
     /// How long a finished key keeps its state.
+    #[serde(default, deserialize_with = "retention::span")]
     pub state_lifetime: Option<Span>,
     pub finished: Option<Finished>,
     pub rate: Option<RatePolicy>,

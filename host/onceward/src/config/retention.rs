@@ -1,8 +1,18 @@
-//! Which states `state_lifetime` may delete.
+//! How long a pipeline keeps records and states.
 
-use onceward_engine::Pointer;
-use serde::Deserialize;
+use onceward_engine::{Pointer, Span};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+
+use super::Keep;
+
+/// Written as a topic's retention is, so in years too, or as `"forever"`.
+pub(super) fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Span>, D::Error> {
+    Ok(match Keep::deserialize(deserializer)? {
+        Keep::For(span) => Some(span),
+        Keep::Forever => None,
+    })
+}
 
 /// A state is finished if it has one of these values in this field.
 #[derive(Clone, PartialEq, Deserialize)]

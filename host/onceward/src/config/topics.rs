@@ -33,7 +33,7 @@ pub struct TopicConfig {
     pub dlq: Option<bool>,
 }
 
-/// How long messages are kept.
+/// How long messages or records are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Keep {
@@ -54,9 +54,7 @@ impl TryFrom<String> for Keep {
         let millis =
             span.and_then(|span| span.to_duration(jiff::civil::date(2000, 1, 1)).ok()).map(|it| it.as_millis());
         millis.filter(|millis| *millis > 0).map(|millis| Self::For(Span(millis as i64))).ok_or_else(|| {
-            format!(
-                "{text:?} is not a time to keep messages for; write one like \"12h\", \"7d\", \"3y\" or \"forever\""
-            )
+            format!("{text:?} is not a time to keep things for; write one like \"12h\", \"7d\", \"3y\" or \"forever\"")
         })
     }
 }

@@ -57,6 +57,10 @@ pub fn pipeline(pipeline: &PipelineConfig, notes: &mut Notes) {
         let detail = format!("there is no file {}", pipeline.plugin.display());
         notes.fault("missing-plugin", detail, "build it with `onceward build`, or correct `plugin`");
     }
+    if let Some(retention) = pipeline.retention.filter(|retention| *retention < Span::minutes(24 * 60)) {
+        let detail = format!("an event that comes more than {retention} after it occurred is a dead letter, too-old");
+        notes.warning("short-retention", detail, "write `retention` in days or years, such as \"90d\"; m is minutes");
+    }
     let time = pipeline.limits.time;
     if time > Span::seconds(5) {
         let detail = format!("one event that loops stops the whole pipeline on its host for limits.time, {time}");

@@ -191,7 +191,8 @@ impl Archive {
         } else if offset.is_some() && partitions.len() > 1 {
             return Err(Problem::invalid("bad-seek", "an offset belongs to one partition").fix("name the partition"));
         }
-        let logs = worker.cluster.inspect(&worker.brief.group, &partitions, None).map_err(Problem::broker)?;
+        let mut inspector = worker.cluster.inspector(&worker.brief.group).map_err(Problem::broker)?;
+        let logs = inspector.inspect(&partitions, None).map_err(Problem::broker)?;
         if let Some(offset) = offset.filter(|offset| !(logs[0].low..=logs[0].high).contains(offset)) {
             return Err(Problem::invalid("bad-seek", format!("{} has no offset {offset}", partitions[0]))
                 .fix(format!("choose one from {} to {}", logs[0].low, logs[0].high)));

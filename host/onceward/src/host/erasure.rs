@@ -78,6 +78,16 @@ impl Host {
             }
         }
         config.emit.iter().for_each(|topic| add("kafka", topic, "what had been emitted for it"));
+        let whole = self.applied.lock().config.clone();
+        for (topic, (_, keep)) in whole.archived() {
+            let dlq_of = topic.strip_suffix("-dlq");
+            let is_ours =
+                config.topics.iter().chain(&config.emit).any(|ours| *ours == topic || Some(&**ours) == dlq_of);
+            if let Some(archive) = whole.archive.as_ref().filter(|_| is_ours) {
+                let detail = format!("its messages, at {}, with retention {keep}", archive.place().location());
+                add("archive", &topic, &detail);
+            }
+        }
         for other in self.pipelines().iter().filter(|other| other.name != pipeline.name) {
             let is_fed = |topic| config.topics.contains(topic) || config.emit.contains(topic);
             if other.config.cluster == config.cluster && other.config.topics.iter().any(is_fed) {
