@@ -1,21 +1,28 @@
 //! The keys in memory: those of uncommitted batches, and as many recent ones as the budget allows.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::cmp::Reverse;
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{
+    IndexMap,
+    map::raw_entry_v1::{RawEntryApiV1, RawEntryMut},
+};
 
 use crate::{
-    Clock, Clocks, Key, Name, Source, Time,
+    Clock, Clocks, Key, Name, SourceId, Time,
     inbox::{Inbox, Next},
+    prefetch,
 };
+
+/// Where an entry lies, until the next eviction. It saves hashing the name again.
+pub(crate) type Slot = usize;
 
 #[derive(Default)]
 pub(crate) struct Cache {
     /// Side by side in the order that they came, which is much the order that they are used in.
     entries: IndexMap<Name, Entry, RandomState>,
-    /// The position of the entry that was last asked for. One event asks for its key many times.
-    last: usize,
+    /// The slot of the entry that was last asked for. One event asks for its key many times.
+    last: Slot,
     /// The sum of the entries' weights.
     weight: usize,
 }
@@ -25,7 +32,7 @@ pub(crate) struct Entry {
     pub key: Key,
     pub inbox: Inbox,
     /// The partition of ours that last led here. Its owner will wake the key.
-    pub home: Option<Arc<Source>>,
+    pub home: Option<SourceId>,
     /// The last batch that used it.
     pub batch: u64,
     /// Whether that batch changed it, or only relied on it.
@@ -36,6 +43,13 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    fn new(key: Key) -> Self {
+        let inbox = Inbox::stored(key.inbox.clone());
+        let mut entry = Self { key, inbox, home: None, batch: 0, changed: false, queued: false, weight: 0 };
+        entry.weight = entry.weigh();
+        entry
+    }
+
     /// When the key next needs attention, on each clock.
     pub fn next_wakes(&self, clocks: Clocks) -> [Option<Time>; 2] {
         let mut wakes = [None; 2];
@@ -64,41 +78,61 @@ impl Cache {
     const BUDGET: usize = 32 << 20;
 
     pub fn get(&self, name: &Name) -> Option<&Entry> {
-        self.position(name).map(|position| &self.entries[position])
+        self.slot(name).map(|slot| &self.entries[slot])
     }
 
     /// For a key that was loaded in this step, or that an uncommitted batch or a queue holds in memory.
     pub fn entry(&mut self, name: &Name) -> &mut Entry {
-        self.last = self.position(name).expect("the key was loaded");
-        &mut self.entries[self.last]
+        let slot = self.find(name);
+        &mut self.entries[slot]
     }
 
-    fn position(&self, name: &Name) -> Option<usize> {
+    pub fn find(&mut self, name: &Name) -> Slot {
+        self.last = self.slot(name).expect("the key was loaded");
+        self.last
+    }
+
+    /// Says which entry will be asked for next.
+    pub fn turn_to(&mut self, slot: Slot) {
+        self.last = slot;
+    }
+
+    pub fn at(&mut self, slot: Slot) -> &mut Entry {
+        &mut self.entries[slot]
+    }
+
+    pub fn prefetch(&self, slot: Slot) {
+        self.entries.get_index(slot).inspect(|(name, entry)| _ = (prefetch(*name), prefetch(*entry)));
+    }
+
+    fn slot(&self, name: &Name) -> Option<Slot> {
         let is_last = self.entries.get_index(self.last).is_some_and(|(last, _)| last == name);
         if is_last { Some(self.last) } else { self.entries.get_index_of(name) }
     }
 
-    /// Returns false if the key is in memory already.
-    pub fn assume_absent(&mut self, name: &Name) -> bool {
-        let is_missing = !self.entries.contains_key(name);
-        if is_missing {
-            self.insert(name.clone(), Key::default());
+    /// A key that is not in memory is put in as absent, and added to `missing`.
+    pub fn assume_absent(&mut self, name: &Name, missing: &mut Vec<Name>) -> Slot {
+        match self.entries.raw_entry_mut_v1().from_key(name) {
+            RawEntryMut::Occupied(known) => known.index(),
+            RawEntryMut::Vacant(vacant) => {
+                let slot = vacant.index();
+                self.weight += vacant.insert(name.clone(), Entry::new(Key::default())).1.weight;
+                missing.push(name.clone());
+                slot
+            }
         }
-        is_missing
     }
 
     pub fn insert(&mut self, name: Name, key: Key) {
-        let inbox = Inbox::stored(key.inbox.clone());
-        let mut entry = Entry { key, inbox, home: None, batch: 0, changed: false, queued: false, weight: 0 };
-        entry.weight = entry.weigh();
+        let entry = Entry::new(key);
         self.weight += entry.weight;
         self.weight -= self.entries.insert(name, entry).map_or(0, |replaced| replaced.weight);
     }
 
     /// Changes an entry, and counts it against the budget as it then is.
-    pub fn update<T>(&mut self, name: &Name, change: impl FnOnce(&mut Entry) -> T) -> T {
-        let entry = self.entries.get_mut(name).expect("the key was loaded");
-        let result = change(entry);
+    pub fn update<T>(&mut self, slot: Slot, change: impl FnOnce(&Name, &mut Entry) -> T) -> T {
+        let (name, entry) = self.entries.get_index_mut(slot).expect("slots last until an eviction");
+        let result = change(name, entry);
         self.weight -= entry.weight;
         entry.weight = entry.weigh();
         self.weight += entry.weight;
@@ -106,7 +140,7 @@ impl Cache {
     }
 
     /// Over budget, keeps the more recently used half, and all that is uncommitted or queued.
-    pub fn evict(&mut self, committed: u64) {
+    pub fn evict(&mut self, committed: u64, open: (u64, &mut Vec<Slot>)) {
         if self.weight <= Self::BUDGET {
             return;
         }
@@ -117,12 +151,20 @@ impl Cache {
             kept += weight;
             kept > Self::BUDGET / 2
         });
-        self.drop_until(first_dropped.map_or(0, |(age, _)| age.0).min(committed));
+        self.drop_until(first_dropped.map_or(0, |(age, _)| age.0).min(committed), open);
     }
 
-    /// Drops those that were last used in this committed batch or before, and are not in line to run.
-    pub fn drop_until(&mut self, batch: u64) {
-        self.entries.retain(|_, entry| entry.batch > batch || entry.queued);
-        self.weight = self.entries.values().map(|entry| entry.weight).sum();
+    /// Drops those that were last used in this committed batch or before, and are not in line to run. The others move,
+    /// so the slots of the open batch, which comes with its number, are made anew.
+    pub fn drop_until(&mut self, dropped: u64, (number, open): (u64, &mut Vec<Slot>)) {
+        open.clear();
+        let mut slot = 0;
+        self.entries.retain(|_, entry| {
+            let is_kept = entry.batch > dropped || entry.queued;
+            open.extend((entry.batch == number).then_some(slot));
+            slot += usize::from(is_kept);
+            self.weight -= if is_kept { 0 } else { entry.weight };
+            is_kept
+        });
     }
 }

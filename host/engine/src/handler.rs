@@ -1,5 +1,7 @@
 //! The business rule, as the engine sees it.
 
+use std::sync::Arc;
+
 use crate::{Content, Envelope, Event, Failure, Fault, Scope, State, Time};
 
 pub trait Handler: Send {
@@ -69,6 +71,6 @@ pub enum Returned {
 #[derive(Debug, PartialEq)]
 pub enum StateChange {
     Keep,
-    Set(String),
+    Set(Arc<str>),
     Delete,
 }

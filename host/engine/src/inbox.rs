@@ -130,7 +130,7 @@ impl Inbox {
     }
 
     pub fn weight(&self) -> usize {
-        self.items.iter().map(|item| size_of::<Item>() + item.event.message.weight()).sum()
+        self.items.iter().map(|item| size_of::<Item>() + item.event.weight()).sum()
     }
 }
 

@@ -175,6 +175,11 @@ impl Item {
         self.life.record.as_ref().unwrap_or(&self.event.id)
     }
 
+    /// It will be in its inbox, in the batch, and in the rows that are made from that.
+    pub(crate) fn weight_in_batch(&self) -> usize {
+        4 * size_of::<Self>() + self.event.weight()
+    }
+
     /// Whether an attempt has begun, and has had an answer to go on with.
     pub(crate) fn is_under_way(&self) -> bool {
         self.reruns > 0 || !self.life.replies.is_empty()

@@ -3,10 +3,11 @@
 use std::{borrow::Cow, fmt};
 
 use arrayvec::ArrayVec;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer as _,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
-
-use crate::scan::scan;
 
 /// An RFC 6901 JSON pointer, such as `/payload/orderId`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -46,7 +47,7 @@ impl Pointer {
 #[derive(Default)]
 pub(crate) struct Document<'a> {
     text: &'a str,
-    members: ArrayVec<(&'a [u8], &'a str), 48>,
+    members: ArrayVec<(&'a str, &'a str), 48>,
     /// If so, `members` lacks some, and each search scans the text again.
     is_partial: bool,
 }
@@ -57,15 +58,15 @@ pub(crate) struct Repeated<'a>(pub &'a str);
 impl<'a> Document<'a> {
     /// In place, because a document is too large to be moved for each event. If this fails, it stays empty.
     pub fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
-        let is_json = scan(text, |member| {
-            let name = &text.as_bytes()[member.name.start + 1..member.name.end - 1];
-            self.is_partial |= member.is_name_escaped || self.members.try_push((name, &text[member.value])).is_err();
-        });
-        if !is_json {
-            *self = Self::default();
-            return check(text);
-        }
-        self.is_partial |= !text.starts_with('{');
+        self.is_partial = !text.starts_with('{');
+        let read = match self.is_partial {
+            true => check(text),
+            false => members(text, |name, value| match scalar(name) {
+                Some(Cow::Borrowed(name)) if !self.members.is_full() => self.members.push((name, value)),
+                _ => self.is_partial = true,
+            }),
+        };
+        read.inspect_err(|_| *self = Self::default())?;
         self.text = text;
         Ok(())
     }
@@ -87,7 +88,7 @@ impl<'a> Document<'a> {
         if self.is_partial {
             children(self.text, name, take);
         } else {
-            self.members.iter().filter(|member| member.0 == name.as_bytes()).for_each(|member| take(member.1));
+            self.members.iter().filter(|member| member.0 == name).for_each(|member| take(member.1));
         }
         if count > 1 { Err(Repeated(name)) } else { Ok(found.filter(|json| *json != "null")) }
     }
@@ -110,11 +111,36 @@ fn children<'a>(json: &'a str, step: &str, mut take: impl FnMut(&'a str)) -> boo
         index.and_then(|index| elements.get(index)).into_iter().for_each(|element| take(element.get()));
         return true;
     }
-    scan(json, |member| {
-        if scalar(&json[member.name]).is_some_and(|name| name == step) {
-            take(&json[member.value]);
+    members(json, |name, value| {
+        if scalar(name).is_some_and(|name| name == step) {
+            take(value);
         }
     })
+    .is_ok()
+}
+
+/// Shows `visit` the JSON of each name and value in an object.
+fn members<'a>(json: &'a str, visit: impl FnMut(&'a str, &'a str)) -> serde_json::Result<()> {
+    struct Members<F>(F);
+
+    impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for Members<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
+            while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
+                self.0(name.get(), value.get());
+            }
+            Ok(())
+        }
+    }
+
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.deserialize_map(Members(visit))?;
+    reader.end()
 }
 
 /// A JSON string's contents, or a JSON number as it was written.
@@ -131,5 +157,5 @@ pub(crate) fn scalar(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn check(json: &str) -> serde_json::Result<()> {
-    if scan(json, |_| {}) { Ok(()) } else { serde_json::from_str::<IgnoredAny>(json).map(drop) }
+    serde_json::from_str::<IgnoredAny>(json).map(drop)
 }

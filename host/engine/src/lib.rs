@@ -21,10 +21,10 @@ mod message;
 mod name;
 mod outgoing;
 mod policy;
+mod prefetch;
 mod printable;
 mod rate;
 mod request;
-mod scan;
 mod scope;
 mod seen;
 mod trace;
@@ -46,6 +46,7 @@ pub use outgoing::{Outgoing, Stream};
 pub use policy::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Grants, Limits, OnExhausted, OnOpen, Policy, RetryPolicy,
 };
+pub use prefetch::prefetch;
 pub use printable::{is_unprintable, printable};
 pub use rate::{Load, RatePolicy, Throttle};
 pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};

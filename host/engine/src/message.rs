@@ -71,7 +71,7 @@ impl Message {
 }
 
 /// Every message is an event with an id and a key, however little could be read from it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Event {
     pub id: Name,
     pub key: Name,
@@ -81,7 +81,7 @@ pub struct Event {
     pub message: Message,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Content {
     Envelope(Envelope),
     Timer { name: String, due: Time },
@@ -89,7 +89,7 @@ pub enum Content {
     Invalid(Fault),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Envelope {
     pub event_type: Name,
     pub schema_version: u32,
@@ -113,6 +113,21 @@ impl Event {
     pub fn weight(&self) -> usize {
         let (message, payload) = (&self.message, self.envelope().map_or(0, |envelope| envelope.payload.len()));
         message.weight() + payload.saturating_sub(message.body.as_ref().map_or(0, Bytes::len))
+    }
+
+    /// A copy with bytes of its own. Fetched messages share a buffer, all of which one waiting event would keep alive.
+    pub(crate) fn detached(&self) -> Self {
+        let mut copy = self.clone();
+        for bytes in [&mut copy.message.key, &mut copy.message.body].into_iter().flatten() {
+            *bytes = Bytes::copy_from_slice(bytes);
+        }
+        if let (Content::Envelope(Envelope { payload, .. }), Some(old), Some(new)) =
+            (&mut copy.content, &self.message.body, &copy.message.body)
+            && let Some(start) = payload.first().and_then(|first| old.element_offset(first))
+        {
+            *payload = new.slice(start..start + payload.len());
+        }
+        copy
     }
 
     pub fn envelope(&self) -> Option<&Envelope> {

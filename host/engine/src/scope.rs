@@ -17,15 +17,16 @@ pub enum Halt {
     Refused,
 }
 
-/// It owns all that it reads, so that a sandbox can swap it into an instance for the length of a call.
+/// It owns all that it reads, so that a sandbox can swap it into an instance for the length of a call. The boxes
+/// keep that cheap.
 pub struct Scope {
     policy: Arc<Policy>,
     shelf: Option<Arc<dyn Shelf>>,
     pub(crate) keys: Cache,
     /// The answers that this step has fetched.
     pub(crate) answers: HashMap<Question, Answer>,
-    pub(crate) subject: Option<Subject>,
-    pub(crate) effects: Effects,
+    pub(crate) subject: Option<Box<Subject>>,
+    pub(crate) effects: Box<Effects>,
 }
 
 #[derive(Clone)]
@@ -62,7 +63,7 @@ pub(crate) enum Stop {
     Key(Name),
     Question(Question),
     /// With how many of the run's calls had its label before it.
-    Call(Digest, Request, u64),
+    Call(Digest, Box<Request>, u64),
     Verdict(Verdict),
 }
 
@@ -78,7 +79,7 @@ impl Scope {
 
     pub(crate) fn begin(&mut self, item: &Item, state_version: u32, now: Time) {
         self.restart();
-        self.subject = Some(Subject {
+        let subject = Subject {
             key: item.key.clone(),
             identity: item.identity().clone(),
             event: item.event.clone(),
@@ -86,12 +87,19 @@ impl Scope {
             attempt: item.life.attempts + 1,
             replies: item.life.replies.clone(),
             state_version,
-        });
+        };
+        match &mut self.subject {
+            Some(last) => **last = subject,
+            None => self.subject = Some(subject.into()),
+        }
     }
 
     /// Forgets all that the run has done, so that it can be made again.
     pub fn restart(&mut self) {
-        self.effects = Effects::default();
+        // Most runs set a timer or emit, and the room for that is used again.
+        let Effects { stop, read, written, timers, emits, rows, labels, count, bytes, deployment } = &mut *self.effects;
+        (*stop, *count, *bytes, *deployment) = (None, 0, 0, None);
+        _ = (read.clear(), written.clear(), timers.clear(), emits.clear(), rows.clear(), labels.clear());
     }
 
     /// Whether the host has ended the run. A trap after that says nothing about the plugin.
@@ -163,7 +171,7 @@ impl Scope {
 
     pub fn put(&mut self, key: &str, json: Option<String>) -> Result<(), Halt> {
         let key = self.other_key(key, json.as_ref().map_or(0, String::len))?;
-        let state = json.map(|json| self.state(json)).transpose().or_else(|fault| self.refuse(fault))?;
+        let state = json.map(|json| self.state(json.into())).transpose().or_else(|fault| self.refuse(fault))?;
         self.effects.written.push((key, state));
         Ok(())
     }
@@ -180,7 +188,7 @@ impl Scope {
         let replies = self.subject.iter().flat_map(|subject| &subject.replies);
         match replies.into_iter().find(|(answered, _)| *answered == digest) {
             Some((_, reply)) => Ok(reply.clone()),
-            None => self.stop(Stop::Call(digest, request, nth)),
+            None => self.stop(Stop::Call(digest, request.into(), nth)),
         }
     }
 
@@ -229,11 +237,11 @@ impl Scope {
     }
 
     /// Checks what a handler gave as a state.
-    pub(crate) fn state(&self, json: String) -> Result<State, Fault> {
+    pub(crate) fn state(&self, json: Arc<str>) -> Result<State, Fault> {
         self.fits(&json)?;
         json::check(&json)
             .map_err(|error| Fault::new("invalid-effect", format!("the new state is not JSON: {error}")))?;
-        Ok(State { version: self.subject.as_ref().map_or(0, |subject| subject.state_version), json: json.into() })
+        Ok(State { version: self.subject.as_ref().map_or(0, |subject| subject.state_version), json })
     }
 
     pub(crate) fn fits(&self, state: &str) -> Result<(), Fault> {

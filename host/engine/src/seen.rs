@@ -1,9 +1,12 @@
 //! Which event ids, or business keys, are taken. The store's unique index has the last word.
 
-use foldhash::{HashMap, HashSet, fast::RandomState};
-use indexmap::IndexMap;
+use std::{hash::BuildHasher, hint::black_box};
 
-use crate::{Failure, Name, Reader, guess::Guess};
+use arrayvec::ArrayVec;
+use foldhash::{HashMap, HashSet, fast::RandomState};
+use indexmap::{IndexMap, map::RawEntryApiV1};
+
+use crate::{Failure, Name, Reader, guess::Guess, prefetch::prefetch_after};
 
 /// A hash of what an event says.
 pub type Digest = i64;
@@ -74,7 +77,14 @@ impl Seen {
 
     /// Takes the name in the open batch, if it has not already, and returns its position there.
     pub fn take(&mut self, name: &Name, digest: Digest) -> usize {
+        prefetch_after(self.open.last().map(|(last, _)| last));
         self.open.insert_full(name.clone(), digest).0
+    }
+
+    /// Gets ready to take these names. In a loop this tight the processor waits for several misses at once.
+    pub fn expect<'a>(&self, names: impl Iterator<Item = &'a Name>) {
+        let hashes: ArrayVec<u64, 32> = names.take(32).map(|name| self.open.hasher().hash_one(name)).collect();
+        hashes.into_iter().for_each(|hash| _ = black_box(self.open.raw_entry_v1().index_from_hash(hash, |_| false)));
     }
 
     pub fn end_step(&mut self) {

@@ -27,6 +27,8 @@ pub struct Fetcher {
     queue: Arc<Queue>,
     trouble: Arc<Trouble>,
     chunk: Chunk,
+    /// What is left of the buffer that keys and bodies are copied into.
+    buffer: BytesMut,
     /// Sorted by partition.
     cursors: Vec<Cursor>,
     /// Messages come in runs, so the cursor of the last is most likely that of the next.
@@ -58,6 +60,7 @@ impl Fetcher {
             queue,
             trouble,
             chunk: Chunk::default(),
+            buffer: BytesMut::new(),
             cursors: Vec::new(),
             last: 0,
             failing: BTreeMap::new(),
@@ -149,7 +152,7 @@ impl Fetcher {
             return Ok(());
         }
 
-        let (key, body) = copy(fetched.key(), fetched.body());
+        let [key, body] = [fetched.key(), fetched.body()].map(|bytes| Some(copy(bytes?, &mut self.buffer)));
         let (headers, unreadable) = match fetched.headers() {
             Ok(headers) => (headers, None),
             Err(code) => (Vec::new(), Some(code)),
@@ -241,11 +244,11 @@ impl Fetcher {
     }
 }
 
-/// One allocation for both. A buffer shared between events would be cheaper, but one parked event would pin it all.
-fn copy(key: Option<&[u8]>, body: Option<&[u8]>) -> (Option<Bytes>, Option<Bytes>) {
-    let parts = [key.unwrap_or_default(), body.unwrap_or_default()];
-    let mut both = BytesMut::with_capacity(parts[0].len() + parts[1].len());
-    parts.iter().for_each(|part| both.extend_from_slice(part));
-    let mut rest = both.freeze();
-    (key.map(|key| rest.split_to(key.len())), body.map(|_| rest))
+/// Hundreds of messages share one allocation. An event that has to wait takes a copy of its own.
+fn copy(bytes: &[u8], buffer: &mut BytesMut) -> Bytes {
+    if buffer.capacity() < bytes.len() {
+        *buffer = BytesMut::with_capacity(bytes.len().max(32 << 10));
+    }
+    buffer.extend_from_slice(bytes);
+    buffer.split().freeze()
 }

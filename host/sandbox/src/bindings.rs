@@ -1,14 +1,16 @@
 //! The WIT's types in Rust, and how they map to the engine's.
 
+use std::sync::Arc;
+
 use onceward_engine::{self as engine, Fault, Returned};
-use wasmtime::component::{ComponentType, Lower};
+use wasmtime::component::{ComponentType, Lift, Lower};
 
 wasmtime::component::bindgen!({ path: "../../wit", world: "plugin" });
 
 pub use self::{exports::onceward::plugin::handler, onceward::plugin::*};
 
-// What `handle` takes is declared again below. The generated types own their text, which would cost a copy of each
-// event and state. Wasmtime checks these against the component like any others.
+// What `handle` takes and returns is declared again below. The generated types hold `String`s, which would cost a
+// copy of each event and state. Wasmtime checks these against the component like any others.
 
 #[derive(ComponentType, Lower, Clone, Copy)]
 #[component(variant)]
@@ -46,6 +48,32 @@ pub struct State<'a> {
     json: &'a str,
 }
 
+#[derive(ComponentType, Lift)]
+#[component(variant)]
+pub enum Outcome {
+    #[component(name = "applied")]
+    Applied(StateChange),
+    #[component(name = "skipped")]
+    Skipped,
+    #[component(name = "retry")]
+    Retry(String),
+    #[component(name = "not-yet")]
+    NotYet(String),
+    #[component(name = "rejected")]
+    Rejected(handler::Rejection),
+}
+
+#[derive(ComponentType, Lift)]
+#[component(variant)]
+pub enum StateChange {
+    #[component(name = "keep")]
+    Keep,
+    #[component(name = "set")]
+    Set(Arc<str>),
+    #[component(name = "delete")]
+    Delete,
+}
+
 impl<'a> From<engine::Trigger<'a>> for Trigger<'a> {
     fn from(trigger: engine::Trigger<'a>) -> Self {
         match trigger {
@@ -66,9 +94,8 @@ impl<'a> From<&'a engine::State> for State<'a> {
     }
 }
 
-impl From<handler::Outcome> for Returned {
-    fn from(outcome: handler::Outcome) -> Self {
-        use handler::{Outcome, StateChange};
+impl From<Outcome> for Returned {
+    fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Applied(StateChange::Keep) => Self::Applied(engine::StateChange::Keep),
             Outcome::Applied(StateChange::Set(json)) => Self::Applied(engine::StateChange::Set(json)),

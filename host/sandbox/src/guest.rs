@@ -63,9 +63,10 @@ impl Handler for Guest {
 
     fn handle(&mut self, scope: &mut Scope, trigger: Trigger, state: Option<&State>) -> Result<Ran, Failure> {
         let began = Instant::now();
+        let is_used = self.instance.is_some();
         let mut result = self.run(scope, trigger, state)?;
         // What earlier events left in the instance may be the cause. Once the scope is halted, its verdict stands.
-        if result.is_err() && !scope.is_halted() {
+        if result.is_err() && is_used && !scope.is_halted() {
             scope.restart();
             result = self.run(scope, trigger, state)?;
         }

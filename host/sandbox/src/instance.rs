@@ -10,11 +10,7 @@ use wasmtime::{
 
 use crate::{
     Compiled, Host, Unfit,
-    bindings::{
-        State, Trigger,
-        handler::{Description, Outcome},
-        log::Level,
-    },
+    bindings::{Outcome, State, Trigger, handler::Description, log::Level},
     compiled::HANDLER,
     limits::{self, PastMemoryLimit},
     trap,

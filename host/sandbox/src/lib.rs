@@ -51,6 +51,10 @@ fn engine(cache: Option<&Path>) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(limits::STACK.0);
     config.wasm_backtrace_details(WasmBacktraceDetails::Disable);
+    // Only the debug log shows a trap's backtrace, and a flood of poison would pay for each.
+    if !tracing::enabled!(target: "plugin", tracing::Level::DEBUG) {
+        config.wasm_backtrace_max_frames(None);
+    }
     if let Some(folder) = cache {
         let mut settings = CacheConfig::new();
         settings.with_directory(std::path::absolute(folder)?);

@@ -3,7 +3,7 @@
 //! Partitions are locked first, then keys, each in one order. Whatever comes after is written under its key's lock,
 //! which is what gives a key's outbox rows their order.
 
-use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Name, Record};
+use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Name, Record, prefetch};
 
 use crate::{
     Error, Result,
@@ -220,7 +220,10 @@ fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSiz
     };
     let mut rows: Vec<((u128, u128), _)> = rows.into_iter().map(|row| (start(name(row)), row)).collect();
     rows.sort_by(|(one, row), (other, next)| one.cmp(other).then_with(|| name(row).cmp(name(next))));
-    rows.into_iter().map(|(_, row)| row)
+    (0..rows.len()).map(move |index| {
+        rows.get(index + 8).inspect(|(_, row)| prefetch(*row));
+        rows[index].1
+    })
 }
 
 pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {

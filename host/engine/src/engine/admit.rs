@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Engine, Failure, Reader};
 use crate::{
-    Answer, Call, Content, Delay, Envelope, Event, Fault, Handler, Hint, Item, Name, Outcome, Reply, SourceId, Time,
-    Wait, Why, decide::Verdict, seen::repeats,
+    Answer, Call, Content, Delay, Envelope, Event, Fault, Handler, Hint, Item, Name, Outcome, Record, Reply, SourceId,
+    Time, Wait, Why, decide::Verdict, seen::repeats,
 };
 
 /// An event dated later than this after its arrival is counted as an anomaly.
@@ -18,12 +18,12 @@ impl Engine {
         reader: &mut dyn Reader,
         handler: &mut dyn Handler,
     ) -> Result<(), Failure> {
-        let source = event.message.source.clone();
-        if !self.pass(source.id, event.message.offset + 1) {
+        let source = event.message.source.id;
+        if !self.pass(source, event.message.offset + 1) {
             return Ok(());
         }
         self.open.work += 1;
-        self.open.bytes += event.message.weight();
+        self.open.bytes += size_of::<Record>() + event.id.len() + event.key.len();
 
         let Some(record) = self.identify(&event, reader)? else {
             let item = Item::new(event, None, self.clocks.wall);
@@ -44,7 +44,7 @@ impl Engine {
                 if matches!(verdict, None | Some(Verdict::Delayed(_))) {
                     self.breaker.admitted();
                 }
-                let entry = self.touch(&item.key, &source, true);
+                let entry = self.touch(&item.key, source, true);
                 item.seq = entry.inbox.next_seq();
                 let (key, is_alone) = (item.key.clone(), entry.inbox.is_empty());
                 match verdict {
@@ -137,7 +137,9 @@ impl Engine {
     }
 
     pub(super) fn wake(&mut self, id: i64, hint: &Hint) {
-        let Some(home) = self.positions.get(&hint.source).map(|position| position.source.clone()) else { return };
+        if !self.positions.contains_key(&hint.source) {
+            return;
+        }
         self.open.sources.insert(hint.source);
         self.open.batch.spent_hints.push(id);
         self.open.has_spent = true;
@@ -147,7 +149,7 @@ impl Engine {
             // guessed to be absent has to face the commit's check before its hint may go.
             let known = &self.scope.keys.entry(key).key;
             if known.version.is_none() || known.wakes[hint.clock as usize].is_some_and(|at| at <= hint.due) {
-                self.touch(key, &home, true).key.wakes[hint.clock as usize] = None;
+                self.touch(key, hint.source, true).key.wakes[hint.clock as usize] = None;
                 self.enqueue(key);
             }
         }
@@ -159,7 +161,7 @@ impl Engine {
         let life = &self.scope.keys.entry(key).inbox.get(index).life;
         let is_awaited = life.wait.why == Why::Calling && life.began_at == Some(*began_at);
         if is_awaited && self.positions.contains_key(&call.home.id) {
-            let mut item = self.touch(key, &call.home, true).inbox.take(index);
+            let mut item = self.touch(key, call.home.id, true).inbox.take(index);
             item.life.replies.push((call.digest, reply));
             item.life.wait = Wait::TURN;
             self.keep(item);

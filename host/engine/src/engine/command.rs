@@ -81,7 +81,7 @@ impl Engine {
             return;
         }
         // Even a refusal relies on the key, whose copy in memory may be out of date.
-        let entry = self.touch(&key, &home, false);
+        let entry = self.touch(&key, home.id, false);
         let outcome = match change {
             // What the open batch has done to a key does not show in its version yet.
             KeyChange::Repair { expected, .. } if entry.changed || entry.key.version != expected => Outcome::Stale,
@@ -126,7 +126,7 @@ impl Engine {
         if !self.positions.contains_key(&home.id) {
             return Ok(());
         }
-        self.touch(&key, &home, true);
+        self.touch(&key, home.id, true);
         self.open.has_spent = true;
         // Only a command changes an item that is not live. A live one may have moved on since it was read, and if
         // it has left the inbox, the command stays in the store to be read again with what became of it.
@@ -139,7 +139,7 @@ impl Engine {
         self.enqueue(&key);
         self.open.batch.spent_commands.push(id);
         self.open.work += 1;
-        self.open.bytes += item.event.message.weight();
+        self.open.bytes += item.event.weight();
 
         match action {
             _ if !item.is_dead() => {}
@@ -176,7 +176,7 @@ impl Engine {
         // An item that held its key keeps its place. Any other joins the queue of the key that it now has.
         if !item.life.wait.holds {
             item.key = event.key.clone();
-            item.seq = self.touch(&item.key, &event.message.source, true).inbox.next_seq();
+            item.seq = self.touch(&item.key, event.message.source.id, true).inbox.next_seq();
             self.enqueue(&item.key);
         }
         let wait = self.delayed_until(&item).map_or(Wait::TURN, |until| Wait::holding(Why::Delayed, until));

@@ -19,12 +19,14 @@ impl Engine {
     pub(super) fn seal_erasures(&mut self, Batch { erasures, calls, .. }: &mut Batch) {
         for Erasure { key, .. } in erasures {
             calls.retain(|call| call.item.0 != *key);
-            self.scope.keys.update(key, |entry| (entry.key, entry.inbox) = (Key::default(), Inbox::stored(0..0)));
+            let slot = self.scope.keys.find(key);
+            self.scope.keys.update(slot, |_, entry| (entry.key, entry.inbox) = (Key::default(), Inbox::stored(0..0)));
         }
     }
 
     /// Drops every key that is in memory only to save a read, for when another lane has erased one.
     pub fn drop_cached(&mut self) {
-        self.scope.keys.drop_until(self.number - 1 - u64::from(self.sealed.is_some()));
+        let committed = self.number - 1 - u64::from(self.sealed.is_some());
+        self.scope.keys.drop_until(committed, (self.number, &mut self.open.keys));
     }
 }

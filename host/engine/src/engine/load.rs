@@ -1,11 +1,11 @@
 //! Reads from the store, in bulk, what the next piece of work will need.
 
-use std::{hint::black_box, mem};
+use std::{collections::VecDeque, mem};
 
 use foldhash::HashSet;
 
 use super::{Engine, Failure, Input, Reader};
-use crate::{Envelope, Key, Name, Question, cache::Cache};
+use crate::{Envelope, Key, Name, Question, cache::Slot, prefetch};
 
 /// What suspended runs are waiting to be told.
 #[derive(Default)]
@@ -17,13 +17,14 @@ pub(super) struct Wants {
 }
 
 impl Engine {
+    /// Returns where each input's key lies, for events that will need it.
     pub(super) fn load_for<'a>(
         &mut self,
         inputs: impl Iterator<Item = &'a Input> + Clone,
         reader: &mut dyn Reader,
-    ) -> Result<(), Failure> {
-        let events =
-            inputs.clone().filter_map(|input| if let Input::Event(event) = input { Some(event) } else { None });
+    ) -> Result<Vec<Option<Slot>>, Failure> {
+        let events = inputs.clone().filter_map(Input::event);
+        events.clone().for_each(|event| _ = (prefetch(&event.id), prefetch(&event.key)));
         self.ids.look_up(events.clone().map(|event| &event.id), reader)?;
         if !self.policy.idempotency_key.is_empty() {
             let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
@@ -37,7 +38,7 @@ impl Engine {
                 .questions
                 .extend(screens.filter(|question| self.scope.answer(question).is_none()).collect::<Vec<_>>());
         }
-        for input in inputs {
+        for input in inputs.clone() {
             match input {
                 Input::Wake(_, hint) => self.wants.keys.extend_from_slice(&hint.keys),
                 Input::Reply(reply) => self.wants.keys.push(reply.0.item.0.clone()),
@@ -48,26 +49,40 @@ impl Engine {
         self.load_wants(reader)?;
 
         // Only an event's own key is ever guessed at. A key that something stored has named is sure to exist.
-        let keys = events.filter(|event| !self.ids.is_stored(&event.id, event.digest)).map(|event| &event.key);
-        let missing = Self::missing(&mut self.scope.keys, keys);
+        let mut missing = Vec::new();
+        let slots = inputs.map(|input| match input {
+            Input::Event(event) if !self.ids.is_stored(&event.id, event.digest) => {
+                Some(self.scope.keys.assume_absent(&event.key, &mut missing))
+            }
+            _ => None,
+        });
+        let slots = slots.collect();
         let found = self.new_keys.look_up(missing.iter(), |_| false, |names| reader.keys(names))?;
         self.take_keys(found);
-        self.load_wants(reader)
+        self.load_wants(reader).map(|()| slots)
     }
 
-    /// Touches the memory that handling an event will. In a loop this tight the processor waits for several misses at
-    /// once, where the long path of one event would meet them one by one.
-    pub(super) fn warm(&self, input: &Input) {
-        let Input::Event(event) = input else { return };
-        let payload = event.envelope().and_then(|envelope| envelope.payload.first().zip(envelope.payload.last()));
-        let entry = self.scope.keys.get(&event.key);
-        let state = entry.and_then(|entry| entry.key.state.as_ref()?.json.bytes().next());
-        black_box((payload.map(|(first, last)| first ^ last), entry.map(|entry| entry.batch), state));
+    /// Sends for the memory that the next few events will need: first what leads to the rest, and then the rest.
+    pub(super) fn look_ahead(&mut self, inputs: &VecDeque<Input>, slots: &[Option<Slot>]) {
+        let ahead = |by: usize| Some((inputs.get(by)?.event()?, (*slots.get(by)?)?));
+        if let Some((event, slot)) = ahead(2) {
+            prefetch(event);
+            self.scope.keys.prefetch(slot);
+        }
+        if let Some((event, slot)) = ahead(1) {
+            event.envelope().inspect(|envelope| prefetch(&*envelope.payload));
+            self.scope.keys.at(slot).key.state.iter().for_each(|state| prefetch(&*state.json));
+        }
+        if slots.len().is_multiple_of(32) {
+            self.ids.expect(inputs.iter().filter_map(Input::event).map(|event| &event.id));
+        }
     }
 
     pub(super) fn load_wants(&mut self, reader: &mut dyn Reader) -> Result<(), Failure> {
-        let keys = mem::take(&mut self.wants.keys);
-        let missing = Self::missing(&mut self.scope.keys, keys.iter());
+        let mut missing = Vec::new();
+        for key in mem::take(&mut self.wants.keys) {
+            self.scope.keys.assume_absent(&key, &mut missing);
+        }
         if !missing.is_empty() {
             let found = reader.keys(&missing)?;
             self.take_keys(found);
@@ -80,7 +95,7 @@ impl Engine {
             let mut found = foldhash::HashMap::<Name, Vec<_>>::default();
             let most = (2 * self.stride / pages.len()).clamp(2, 256);
             let items = reader.pages(&pages, most)?;
-            self.step_bytes += items.iter().map(|item| item.event.message.weight()).sum::<usize>();
+            self.step_bytes += items.iter().map(|item| item.event.weight()).sum::<usize>();
             let business_keys = items.iter().filter_map(|item| item.event.envelope()?.business_key.as_ref());
             self.business_keys.look_up(business_keys, reader)?;
             items.into_iter().for_each(|item| found.entry(item.key.clone()).or_default().push(item));
@@ -107,11 +122,7 @@ impl Engine {
         fields.filter_map(|(filter, value)| Some(Question::Listed { list: filter.list.clone(), value: value.clone()? }))
     }
 
-    /// Puts in as absent each key that is not in memory, and returns those. What the store has then takes their place.
-    fn missing<'a>(cache: &mut Cache, keys: impl Iterator<Item = &'a Name>) -> Vec<Name> {
-        keys.filter(|key| cache.assume_absent(key)).cloned().collect()
-    }
-
+    /// What the store has takes the place of what was assumed.
     fn take_keys(&mut self, found: Vec<(Name, Key)>) {
         for (name, key) in found {
             if !key.inbox.is_empty() {

@@ -21,7 +21,11 @@ use foldhash::HashMap;
 
 use crate::{
     Batch, BreakerState, Call, Clocks, Decoder, Digest, Event, Handler, Hint, Index, Item, Key, Name, Policy, Reply,
-    Scope, Shelf, Source, SourceId, Time, breaker::Breaker, cache::Cache, guess::Guess, seen::Seen,
+    Scope, Shelf, Source, SourceId, Time,
+    breaker::Breaker,
+    cache::{Cache, Slot},
+    guess::Guess,
+    seen::Seen,
 };
 
 #[derive(Clone, Debug)]
@@ -33,6 +37,12 @@ pub enum Input {
     Wake(i64, Hint),
     Reply(Box<(Call, Reply)>),
     Command(Box<Command>),
+}
+
+impl Input {
+    fn event(&self) -> Option<&Event> {
+        if let Self::Event(event) = self { Some(event) } else { None }
+    }
 }
 
 /// Bulk reads of what is committed.
@@ -123,7 +133,7 @@ pub struct Engine {
 struct Draft {
     batch: Batch,
     inputs: Vec<Input>,
-    keys: Vec<Name>,
+    keys: Vec<Slot>,
     sources: BTreeSet<SourceId>,
     /// The events that wrote rows, kept when the batch itself has gone to the store.
     writers: Vec<Name>,
@@ -140,7 +150,7 @@ struct Draft {
 }
 
 impl Engine {
-    const MOST_WORK: usize = 65_536;
+    const MOST_WORK: usize = 131_072;
     const MOST_BYTES: usize = 48 << 20;
     /// The user's rows stay locked for the whole commit, and calls queue for a pool, so these batches are smaller.
     const MOST_ROWS: usize = 4096;
@@ -152,8 +162,6 @@ impl Engine {
     /// A batch keeps this many inputs to be done again from. Under a backlog failures are rare, and to let the rest go
     /// while they are still in the processor's cache is worth fetching them again after one.
     const KEPT: usize = 2048;
-    /// How many events at a time are brought into the processor's cache.
-    const WARMED: usize = 64;
     const LONGEST_STRIDE: usize = 2048;
 
     pub fn new(policy: Arc<Policy>, shelf: Option<Arc<dyn Shelf>>, seed: u64) -> Self {
@@ -217,17 +225,21 @@ impl Engine {
             fits
         });
         let offered = offered.count();
-        let mut left = offered;
-        self.load_for(inputs.range(..left), reader)?;
-        while left > 0 && self.room() > 0 && self.takes(&inputs[0]) {
-            if (offered - left).is_multiple_of(Self::WARMED) {
-                inputs.iter().take(left.min(Self::WARMED)).for_each(|input| self.warm(input));
+        let slots = self.load_for(inputs.range(..offered), reader)?;
+        for (index, slot) in slots.iter().enumerate() {
+            if self.room() == 0 || !self.takes(&inputs[0]) {
+                break;
             }
+            self.look_ahead(inputs, &slots[index..]);
+            slot.inspect(|slot| self.scope.keys.turn_to(*slot));
             let input = inputs.pop_front().expect("no more are taken than there were");
-            left -= 1;
-            match input {
+            match &input {
                 Input::Event(_) | Input::Passed(..) if self.wary == 0 && self.open.inputs.len() >= Self::KEPT => {
                     self.open.has_let_go = true
+                }
+                Input::Event(event) => {
+                    self.open.bytes += event.weight();
+                    self.open.inputs.push(input.clone());
                 }
                 _ => self.open.inputs.push(input.clone()),
             }
@@ -270,10 +282,11 @@ impl Engine {
             attempts.for_each(|attempt| _ = self.refused.remove(&attempt.id));
         }
         for write in batch.keys.iter().filter(|write| !write.key.inbox.is_empty()) {
-            self.scope.keys.update(&write.name, |entry| entry.inbox.trim(self.number - 1));
+            let slot = self.scope.keys.find(&write.name);
+            self.scope.keys.update(slot, |_, entry| entry.inbox.trim(self.number - 1));
         }
         self.wary = self.wary.saturating_sub(1);
-        self.scope.keys.evict(self.number - 1);
+        self.scope.keys.evict(self.number - 1, (self.number, &mut self.open.keys));
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
         self.most_rows = self.most_rows.max(2 * batch.rows.len()).min(Self::MOST_ROWS);
     }
@@ -401,9 +414,11 @@ impl Engine {
         self.sealed.as_ref().and_then(|sealed| sealed.started_at).or(self.open.started_at)
     }
 
-    /// When the open batch began, if it could take more and nothing but its events waits for its commit.
-    pub fn filling_since(&self) -> Option<Time> {
-        self.open.started_at.filter(|_| self.room() > 0 && self.open.batch.calls.is_empty() && !self.open.has_spent)
+    /// When the open batch began, if it could take more and nothing but its events waits for its commit. It must be
+    /// smaller than the backlog too: the last commit has no other work beside it, so it had better be short.
+    pub fn filling_since(&self, backlog: usize) -> Option<Time> {
+        let Draft { batch, started_at, has_spent, work, .. } = &self.open;
+        started_at.filter(|_| self.room() > 0 && *work < backlog && batch.calls.is_empty() && !has_spent)
     }
 
     /// The offset that is to be taken in next, committed or not.

@@ -5,10 +5,7 @@ use std::mem;
 use super::{Engine, Failure, Reader};
 use crate::{
     BreakerState, Call, Fault, Handler, Item, Name, Outcome, Returned, RowWrites, StateChange, Timer, Trigger,
-    decide::Verdict,
-    inbox::Next,
-    scope::{Effects, Stop},
-    seen::repeats,
+    decide::Verdict, inbox::Next, scope::Stop, seen::repeats,
 };
 
 /// How often one attempt may be suspended. Each time, the handler starts again from the top.
@@ -76,7 +73,7 @@ impl Engine {
         for runs in 0.. {
             let may_run = runs < most && self.room() > 0;
             let entry = self.scope.keys.get(key).expect("the key was loaded");
-            let Some(home) = entry.home.as_ref().filter(|_| !entry.queued) else { break };
+            let Some(home) = entry.home.filter(|_| !entry.queued) else { break };
             let ripe = |timers: &[Timer]| {
                 let ripe = timers.iter().enumerate().filter(|(_, timer)| timer.ripe_at() <= self.clocks.caught_up);
                 ripe.min_by_key(|(_, timer)| timer.due).map(|(index, _)| index)
@@ -89,9 +86,9 @@ impl Engine {
                 }
                 Next::Free => {
                     let Some(index) = ripe(&entry.key.timers) else { break };
-                    let home = home.clone();
-                    let timer = self.touch(key, &home, true).key.timers.remove(index);
-                    let mut item = Item::new(self.decoder.fire(key, timer, home).into(), None, self.clocks.wall);
+                    let timer = self.touch(key, home, true).key.timers.remove(index);
+                    let event = self.decoder.fire(key, timer, self.positions[&home].source.clone());
+                    let mut item = Item::new(event.into(), None, self.clocks.wall);
                     item.seq = self.scope.keys.entry(key).inbox.next_seq();
                     self.keep(item);
                 }
@@ -101,8 +98,7 @@ impl Engine {
                 }
                 Next::Run(index) if !may_run && (most > 0 || entry.inbox.get(index).reruns == 0) => self.enqueue(key),
                 Next::Run(index) => {
-                    let home = home.clone();
-                    let item = self.touch(key, &home, true).inbox.take(index);
+                    let item = self.touch(key, home, true).inbox.take(index);
                     self.open.work +=
                         usize::from(item.reruns == 0 && (item.stored.is_some() || item.life.record.is_none()));
                     self.run(item, reader, handler)?;
@@ -131,16 +127,15 @@ impl Engine {
         }
         let trigger = Trigger::of(&item.event);
         let entry = self.scope.keys.entry(&item.key);
-        let (state, home) = (entry.key.state.clone(), entry.home.clone().expect("the key was touched"));
+        let (state, home) = (entry.key.state.clone(), entry.home.expect("the key was touched"));
         let ran = handler.handle(&mut self.scope, trigger, state.as_ref())?;
         self.step_micros += u64::from(ran.micros);
         self.open.micros += u64::from(ran.micros);
 
-        let mut effects = mem::take(&mut self.scope.effects);
-        let ran_by = effects.deployment.unwrap_or(self.deployment);
+        let ran_by = self.scope.effects.deployment.unwrap_or(self.deployment);
         // Even a rejection is a judgement on the keys that it read.
-        effects.read.iter().for_each(|key| _ = self.touch(key, &home, false));
-        let verdict = match (effects.stop.take(), ran.returned) {
+        mem::take(&mut self.scope.effects.read).iter().for_each(|key| _ = self.touch(key, home, false));
+        let verdict = match (self.scope.effects.stop.take(), ran.returned) {
             (Some(Stop::Verdict(verdict)), _) => verdict,
             (Some(_), _) if item.reruns >= MOST_RERUNS || item.life.replies.len() > MOST_CALLS => {
                 let reason = format!("one attempt may make {MOST_CALLS} calls, and wait for {MOST_RERUNS} reads");
@@ -151,8 +146,15 @@ impl Engine {
                 let idempotency_key =
                     Name::derive(&[&self.policy.pipeline, item.identity(), "call", &request.label, &nth.to_string()]);
                 let traceparent = item.event.message.header("traceparent").map(Vec::from);
-                let item = (item.key.clone(), item.seq, began_at);
-                self.open.batch.calls.push(Call { request, idempotency_key, traceparent, item, digest, home });
+                let (item, home) = ((item.key.clone(), item.seq, began_at), self.positions[&home].source.clone());
+                self.open.batch.calls.push(Call {
+                    request: *request,
+                    idempotency_key,
+                    traceparent,
+                    item,
+                    digest,
+                    home,
+                });
                 Verdict::Calling
             }
             (Some(Stop::Key(key)), _) => {
@@ -165,7 +167,7 @@ impl Engine {
                 self.suspend(item);
                 return Ok(());
             }
-            (None, Returned::Applied(change)) => self.apply(&item, change, effects).unwrap_or_else(Verdict::Rejected),
+            (None, Returned::Applied(change)) => self.apply(&item, change).unwrap_or_else(Verdict::Rejected),
             (None, Returned::Skipped) => Verdict::Finished(Outcome::Skipped),
             (None, Returned::Retry(reason)) => Verdict::Failed(Fault::new("retries-exhausted", reason)),
             (None, Returned::Trapped(fault)) => Verdict::Failed(fault),
@@ -218,12 +220,13 @@ impl Engine {
     }
 
     /// Makes all of the run's effects part of the open batch, or none.
-    fn apply(&mut self, item: &Item, change: StateChange, effects: Effects) -> Result<Verdict, Fault> {
+    fn apply(&mut self, item: &Item, change: StateChange) -> Result<Verdict, Fault> {
         let state = match change {
             StateChange::Keep => None,
             StateChange::Set(json) => Some(Some(self.scope.state(json)?)),
             StateChange::Delete => Some(None),
         };
+        let effects = &mut *self.scope.effects;
         if !effects.rows.is_empty()
             && let Some(reason) = self.refused.get(item.identity())
         {
@@ -231,33 +234,29 @@ impl Engine {
         }
         let entry = self.scope.keys.entry(&item.key);
         if !effects.timers.is_empty() {
-            let mut timers = entry.key.timers.clone();
-            for (name, due) in effects.timers {
+            let timers = &mut entry.key.timers;
+            let before = (timers.len() + effects.timers.len() > MOST_TIMERS).then(|| timers.clone());
+            for (name, due) in effects.timers.drain(..) {
                 timers.retain(|timer| timer.name != name);
                 timers.extend(due.map(|due| Timer { name, due, set_at: self.clocks.wall }));
             }
-            if timers.len() > MOST_TIMERS {
+            if let Some(before) = before.filter(|_| timers.len() > MOST_TIMERS) {
+                *timers = before;
                 return Err(Fault::new("too-many-effects", format!("a key may have {MOST_TIMERS} timers")));
+            } else if timers.is_empty() {
+                *timers = Vec::new();
             }
-            entry.key.timers = timers;
         }
 
         if let Some(state) = state {
             self.open.bytes += state.as_ref().map_or(0, |state| state.json.len());
             entry.key.set_state(state);
         }
-        for (key, state) in effects.written {
-            let entry = self.scope.keys.entry(&key);
-            entry.changed |= entry.key.set_state(state);
-            if !entry.inbox.is_empty() {
-                self.enqueue(&key);
-            }
-        }
         let batch = &mut self.open.batch;
-        batch.outbox.extend(effects.emits);
+        batch.outbox.append(&mut effects.emits);
         if !effects.rows.is_empty() {
             self.open.writers.push(item.identity().clone());
-            batch.rows.push(RowWrites { event: item.identity().clone(), writes: effects.rows });
+            batch.rows.push(RowWrites { event: item.identity().clone(), writes: mem::take(&mut effects.rows) });
         }
         if let Some(key) = item.event.envelope().and_then(|envelope| envelope.business_key.as_ref())
             && self.business_keys.digest(key).is_none()
@@ -266,6 +265,13 @@ impl Engine {
             batch.business_keys.push((key.clone(), item.event.digest));
         }
         self.open.bytes += effects.bytes;
+        for (key, state) in mem::take(&mut effects.written) {
+            let entry = self.scope.keys.entry(&key);
+            entry.changed |= entry.key.set_state(state);
+            if !entry.inbox.is_empty() {
+                self.enqueue(&key);
+            }
+        }
         Ok(Verdict::Finished(if item.life.record.is_some() { Outcome::Applied } else { Outcome::Fired }))
     }
 }

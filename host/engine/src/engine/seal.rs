@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem};
 
 use super::Engine;
-use crate::{Advance, Batch, Clock, Hint, ItemWrite, KeyWrite};
+use crate::{Advance, Batch, Clock, Hint, ItemWrite, KeyWrite, prefetch};
 
 /// So that hints can be read in pages of a known size.
 const KEYS_PER_HINT: usize = 256;
@@ -27,13 +27,17 @@ impl Engine {
         // One hint for each partition, clock and second.
         let mut hints = BTreeMap::<_, Vec<_>>::new();
         batch.keys.reserve(draft.keys.len());
-        for name in draft.keys.drain(..) {
-            let (expected, key) = self.scope.keys.update(&name, |entry| {
+        let slots = mem::take(&mut draft.keys);
+        for (index, &slot) in slots.iter().enumerate() {
+            slots.get(index + 8).inspect(|slot| self.scope.keys.prefetch(**slot));
+            let state = slots.get(index + 4).and_then(|slot| self.scope.keys.at(*slot).key.state.as_ref());
+            state.inspect(|state| prefetch(&*state.json));
+            batch.keys.push(self.scope.keys.update(slot, |name, entry| {
                 let expected = entry.key.version;
                 if entry.changed || expected.is_none() {
                     entry.key.version = Some(batch.token);
                     entry.key.inbox = entry.inbox.places();
-                    let home = entry.home.as_ref().expect("the key was touched").id;
+                    let home = entry.home.expect("the key was touched");
                     for (clock, next) in Clock::ALL.into_iter().zip(entry.next_wakes(self.clocks)) {
                         let hinted = &mut entry.key.wakes[clock as usize];
                         match next {
@@ -48,9 +52,8 @@ impl Engine {
                         item.stored = Some((name.clone(), item.seq));
                     }
                 }
-                (expected, entry.key.clone())
-            });
-            batch.keys.push(KeyWrite { name, expected, key });
+                KeyWrite { name: name.clone(), expected, key: entry.key.clone() }
+            }));
         }
         for ((source, clock, _), keys) in hints {
             batch.hints.extend(keys.chunks(KEYS_PER_HINT).map(|keys| Hint {

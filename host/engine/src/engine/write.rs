@@ -1,27 +1,27 @@
 //! Writes what became of an item into the open batch.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use super::Engine;
 use crate::{
-    Attempt, BreakerState, Item, ItemWrite, Name, Outcome, Outgoing, Record, Source, TraceParent, Traced,
+    Attempt, BreakerState, Item, ItemWrite, Name, Outcome, Outgoing, Record, SourceId, TraceParent, Traced,
     cache::Entry,
     decide::{CROWD, Moment, Verdict, decide},
+    prefetch::prefetch_after,
 };
 
 impl Engine {
     /// Makes the open batch depend on a key, and so be fenced by the partition that led to it.
-    pub(super) fn touch(&mut self, key: &Name, home: &Arc<Source>, changes: bool) -> &mut Entry {
-        let entry = self.scope.keys.entry(key);
+    pub(super) fn touch(&mut self, key: &Name, home: SourceId, changes: bool) -> &mut Entry {
+        let slot = self.scope.keys.find(key);
+        let entry = self.scope.keys.at(slot);
         if entry.batch != self.number {
-            (entry.batch, entry.changed) = (self.number, false);
-            self.open.keys.push(key.clone());
-            self.open.bytes += entry.key.weight();
-            self.open.sources.insert(home.id);
+            (entry.batch, entry.changed, entry.home) = (self.number, false, None);
+            self.open.keys.push(slot);
+            self.open.bytes += size_of::<Entry>() + entry.key.weight();
         }
-        if entry.home.as_ref().is_none_or(|known| known.id != home.id) {
-            entry.home = Some(home.clone());
-            self.open.sources.insert(home.id);
+        if entry.home.replace(home) != Some(home) {
+            self.open.sources.insert(home);
         }
         entry.changed |= changes;
         entry
@@ -29,12 +29,14 @@ impl Engine {
 
     /// Puts an item into the inbox of its key, which the open batch has touched.
     pub(super) fn keep(&mut self, mut item: Item) {
+        if item.batch == 0 && item.stored.is_none() {
+            item.event = item.event.detached().into();
+        }
         if item.is_unrecorded {
             self.record(&mut item, Outcome::Parked, 0);
         }
         if mem::replace(&mut item.batch, self.number) != self.number {
-            // It will be in its inbox, in the batch, and in the rows that are made from that.
-            self.open.bytes += 4 * size_of::<Item>();
+            self.open.bytes += item.weight_in_batch();
         }
         self.scope.keys.entry(&item.key).inbox.put(item);
     }
@@ -88,6 +90,7 @@ impl Engine {
         if item.life.wait.is_live() {
             self.keep(item);
         } else if item.life.letter.is_some() {
+            self.open.bytes += item.weight_in_batch();
             self.open.batch.items.push(ItemWrite::Put(item.into()));
         } else if let Some((key, seq)) = item.stored {
             self.open.batch.items.push(ItemWrite::Delete(key, seq));
@@ -99,7 +102,7 @@ impl Engine {
         let is_new = mem::take(&mut item.is_unrecorded);
         let Some(id) = &item.life.record else { return };
         let event = &item.event;
-        let mut record = Record {
+        let record = Record {
             is_new,
             digest: event.digest,
             audited: item.life.audited,
@@ -108,15 +111,14 @@ impl Engine {
             last: self.attempt(item, id, status, micros),
         };
         let records = &mut self.open.batch.records;
-        let position = self.ids.take(id, event.digest);
-        match records.get_mut(position) {
+        match records.get_mut(self.ids.take(id, event.digest)) {
             Some(earlier) => {
                 self.open.has_guessed_wrong |= record.is_new;
-                record.is_new = earlier.is_new;
-                *earlier = record;
+                *earlier = Record { is_new: earlier.is_new, ..record };
             }
             None => records.push(record),
         }
+        prefetch_after(records.last());
     }
 
     pub(super) fn audit(&mut self, item: &Item, outcome: Outcome, micros: u32) {

@@ -73,8 +73,8 @@ impl<F: FnMut(Case) + Send> Handler for Shadowed<F> {
             });
             let texts = states.iter().filter_map(|(_, state)| Some(state.as_ref()?.json.len()));
             let texts = texts.chain(replies).chain(live.stored.state.as_ref().map(String::len)).sum::<usize>();
-            let weight = size_of::<Case>() + subject.event.message.weight() + scope.effects.bytes + texts;
-            (self.on_case)(Case { subject: subject.clone(), states, live, weight });
+            let weight = size_of::<Case>() + subject.event.weight() + scope.effects.bytes + texts;
+            (self.on_case)(Case { subject: (**subject).clone(), states, live, weight });
         }
         Ok(ran)
     }
@@ -108,7 +108,8 @@ impl Case {
 
     fn repeat(&self, candidate: &mut dyn Handler, scope: &mut Scope) -> Result<Conduct, Failure> {
         let (trigger, state) = (Trigger::of(&self.subject.event), self.states[0].1.as_ref());
-        scope.subject = Some(Subject { state_version: candidate.plugin().state_version, ..self.subject.clone() });
+        scope.subject =
+            Some(Subject { state_version: candidate.plugin().state_version, ..self.subject.clone() }.into());
         scope.keys = Cache::default();
         scope.answers.clear();
         for (key, state) in &self.states {
@@ -163,7 +164,7 @@ impl Conduct {
         let stored = Stored {
             state: match change {
                 StateChange::Keep => text(before),
-                StateChange::Set(json) => Some(json.clone()),
+                StateChange::Set(json) => Some(json.to_string()),
                 StateChange::Delete => None,
             },
             keys: effects.written.iter().map(|(key, state)| (key.clone(), text(state.as_ref()))).collect(),

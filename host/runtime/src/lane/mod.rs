@@ -91,7 +91,7 @@ impl Lane {
     const CONTENDED: u32 = 40;
     /// With more events than this unread, a batch fills for up to this many milliseconds.
     const BACKLOG: i64 = 4096;
-    const FILL: Time = 100;
+    const FILL: Time = 250;
 
     pub fn new(ports: Ports, settings: Settings) -> Self {
         let Settings { policy, store_id, start_at, rate, control, seed } = settings;
@@ -245,7 +245,7 @@ impl Lane {
         let is_wanted = self.ending.is_some() || self.must_claim || self.successor.is_some();
         let is_held = self.throttle.is_some() || self.takes_turns() || !self.engine.admits();
         let fills = self.backlog > Self::BACKLOG && !is_wanted && !is_held;
-        self.engine.filling_since().filter(|_| fills).map_or(0, |since| since + Self::FILL)
+        fills.then(|| self.engine.filling_since(self.backlog as usize)).flatten().map_or(0, |since| since + Self::FILL)
     }
 
     fn takes_turns(&self) -> bool {

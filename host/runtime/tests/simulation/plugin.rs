@@ -138,7 +138,7 @@ fn run(scope: &mut Scope, trigger: Trigger, mut account: Account) -> Result<Retu
         }
         Op::Count | Op::Open | Op::Early | Op::Flaky(_) | Op::Trap(_) => {}
     }
-    Ok(Returned::Applied(StateChange::Set(json(&account))))
+    Ok(Returned::Applied(StateChange::Set(json(&account).into())))
 }
 
 /// The service echoes the request.

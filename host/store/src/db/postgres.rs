@@ -110,21 +110,7 @@ pub(super) async fn copy<'a, R: AsRef<[Cell<'a>]>>(
     let mut piece = Vec::with_capacity(2 * PIECE);
     piece.extend(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
     for row in rows {
-        let row = row.as_ref();
-        piece.extend((row.len() as i16).to_be_bytes());
-        for cell in row {
-            let mut field = |bytes: &[u8]| {
-                piece.extend((bytes.len() as i32).to_be_bytes());
-                piece.extend_from_slice(bytes);
-            };
-            match cell {
-                Cell::Integer(Some(integer)) => field(&integer.to_be_bytes()),
-                Cell::Real(Some(real)) => field(&real.to_be_bytes()),
-                Cell::Text(Some(text)) => field(text.as_bytes()),
-                Cell::Bytes(Some(bytes)) => field(bytes),
-                _ => piece.extend((-1_i32).to_be_bytes()),
-            }
-        }
+        encode(row.as_ref(), &mut piece);
         if piece.len() >= PIECE {
             copy.send(&*piece).await?;
             piece.clear();
@@ -133,4 +119,21 @@ pub(super) async fn copy<'a, R: AsRef<[Cell<'a>]>>(
     piece.extend((-1_i16).to_be_bytes());
     copy.send(piece).await?;
     copy.finish().await.map(drop)
+}
+
+fn encode(row: &[Cell], piece: &mut Vec<u8>) {
+    piece.extend_from_slice(&(row.len() as i16).to_be_bytes());
+    for cell in row {
+        let mut field = |bytes: &[u8]| {
+            piece.extend_from_slice(&(bytes.len() as i32).to_be_bytes());
+            piece.extend_from_slice(bytes);
+        };
+        match cell {
+            Cell::Integer(Some(integer)) => field(&integer.to_be_bytes()),
+            Cell::Real(Some(real)) => field(&real.to_be_bytes()),
+            Cell::Text(Some(text)) => field(text.as_bytes()),
+            Cell::Bytes(Some(bytes)) => field(bytes),
+            _ => piece.extend_from_slice(&(-1_i32).to_be_bytes()),
+        }
+    }
 }

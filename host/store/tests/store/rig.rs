@@ -210,7 +210,7 @@ impl Handler for Rule {
 
     fn handle(&mut self, scope: &mut Scope, trigger: Trigger, state: Option<&State>) -> Result<Ran, Failure> {
         let count = state.map_or(0, |state| state.json.parse::<i64>().unwrap());
-        let applied = Returned::Applied(StateChange::Set((count + 1).to_string()));
+        let applied = Returned::Applied(StateChange::Set((count + 1).to_string().into()));
         let Trigger::Event(event) = trigger else { return Ok(Ran { returned: applied, micros: 1 }) };
         let id = scope.event_id().to_owned();
         let returned = match &*event.event_type {

@@ -1,0 +1,24 @@
+//! A batch is far larger than the processor's cache, and an event that had to wait for memory would mostly wait.
+
+use std::ptr;
+
+const LINE: usize = 64;
+
+/// Starts to bring the first bytes of a value into the cache, without waiting for them.
+#[inline]
+pub fn prefetch<T: ?Sized>(value: &T) {
+    lines(ptr::from_ref(value).cast(), size_of_val(value).min(8 * LINE));
+}
+
+/// The same for what lies just beyond a list's last value, where the next will be written.
+#[inline]
+pub(crate) fn prefetch_after<T>(last: Option<&T>) {
+    last.inspect(|last| lines(ptr::from_ref(*last).wrapping_add(1).cast(), size_of::<T>() + 2 * LINE));
+}
+
+#[inline]
+fn lines(start: *const u8, length: usize) {
+    for offset in (0..length + LINE - 1).step_by(LINE) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
+    }
+}
