@@ -198,7 +198,8 @@ pub fn assert_counted<'a>(pipeline: &Pipeline, events: impl IntoIterator<Item = 
     let mut expected = BTreeMap::<String, (i64, i64)>::new();
     for event in events {
         let (count, chain) = expected.entry(event.key.clone()).or_default();
-        (*count, *chain) = (*count + 1, (*chain * 31 + event.payload["n"].as_i64().unwrap_or(0)) % 1_000_000_007);
+        (*count, *chain) =
+            (*count + 1, (*chain * 31 + event.payload["n"].as_i64().unwrap_or(0)).rem_euclid(1_000_000_007));
     }
     let states = pipeline.store.states(&pipeline.name).into_iter();
     let found = states.map(|(key, state)| (key, (number(&state["count"]), number(&state["chain"]))));

@@ -18,9 +18,14 @@ fn build_folder() -> PathBuf {
     executable.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("it lies in a folder").into()
 }
 
-/// The real binary, blind to any `ONCEWARD_` variable of whoever runs the tests.
+/// The real binary.
 pub fn onceward() -> Command {
-    let path = build_folder().join("onceward");
+    built("onceward")
+}
+
+/// One of the workspace's binaries, blind to any `ONCEWARD_` variable of whoever runs the tests.
+pub fn built(name: &str) -> Command {
+    let path = build_folder().join(name);
     assert!(path.is_file(), "{} is not built: run `cargo build --release --workspace`", path.display());
     let mut command = Command::new(path);
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ONCEWARD_")) {

@@ -39,7 +39,7 @@ mod tls;
 mod valkey;
 mod wait;
 
-pub use binary::{Ran, onceward, plugin, repository, run};
+pub use binary::{Ran, built, onceward, plugin, repository, run};
 pub use broker::{Broker, unique};
 pub use browser::{Browser, ENTER};
 pub use bucket::Bucket;

@@ -2,6 +2,7 @@
 
 mod interfaces;
 mod keeping;
+mod moving;
 mod operations;
 mod plugins;
 mod rig;
@@ -28,6 +29,8 @@ pub enum Feature {
     Swap,
     /// What poison, waiting items and a held key cost the other keys
     Trouble,
+    /// Import and export, of as many lines as `--events`
+    Moving,
     /// Timers that fall due together
     Timers,
     /// A replay of many dead letters
@@ -61,6 +64,7 @@ impl Feature {
             Self::List => plugins::list(postgres),
             Self::Swap => operations::swap(postgres),
             Self::Trouble => trouble::neighbours(postgres),
+            Self::Moving => moving::in_and_out(postgres, events),
             Self::Timers => trouble::timers(postgres),
             Self::Replay => operations::replay(postgres),
             Self::Trials => operations::trials(postgres),

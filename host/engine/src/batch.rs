@@ -132,3 +132,18 @@ pub struct Hint {
     pub due: Time,
     pub keys: Vec<Name>,
 }
+
+impl Hint {
+    /// So that hints can be read in pages of a known size.
+    const MOST_KEYS: usize = 256;
+
+    /// For keys that are due at much the same time.
+    pub fn gather(source: SourceId, clock: Clock, keys: &[(Time, Name)]) -> impl Iterator<Item = Self> {
+        keys.chunks(Self::MOST_KEYS).map(move |keys| Self {
+            source,
+            clock,
+            due: keys.iter().map(|(at, _)| *at).max().unwrap_or_default(),
+            keys: keys.iter().map(|(_, key)| key.clone()).collect(),
+        })
+    }
+}

@@ -39,7 +39,12 @@ impl fmt::Display for Pointer {
 impl Pointer {
     /// The string or number that the pointer names, as text.
     pub fn text<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
-        scalar(descend(json, &self.steps)?)
+        scalar(self.json(json)?)
+    }
+
+    /// The JSON of the value that the pointer names. A null counts as absent.
+    pub fn json<'a>(&self, json: &'a str) -> Option<&'a str> {
+        descend(json, &self.steps)
     }
 }
 
@@ -145,7 +150,7 @@ fn members<'a>(json: &'a str, visit: impl FnMut(&'a str, &'a str)) -> serde_json
 
 /// A JSON string's contents, or a JSON number as it was written.
 #[inline]
-pub(crate) fn scalar(json: &str) -> Option<Cow<'_, str>> {
+pub fn scalar(json: &str) -> Option<Cow<'_, str>> {
     match json.as_bytes().first()? {
         b'"' if !json.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
             Some(Cow::Borrowed(&json[1..json.len() - 1]))

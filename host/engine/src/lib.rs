@@ -38,7 +38,7 @@ pub use engine::{Action, Command, Engine, Failure, Input, KeyChange, KeyCommand,
 pub use format::{EmitForm, Epoch, Format, Layout, Place, Schemas, Unpacked, Zone};
 pub use handler::{Handler, Plugin, Ran, Returned, StateChange, Trigger};
 pub use item::{Fault, Item, Letter, Life, Standing, Wait, Why};
-pub use json::Pointer;
+pub use json::{Pointer, scalar};
 pub use key::{Key, State, Timer};
 pub use message::{Content, Envelope, Event, Header, Message, Partition, Source, SourceId};
 pub use name::Name;
@@ -53,5 +53,5 @@ pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Re
 pub use scope::{Halt, Scope};
 pub use seen::{Digest, Index, NO_DIGEST};
 pub use trace::{TraceParent, Traced};
-pub use trial::{Aspect, Blame, Case, Differences, Example, Guarded, Report, Shadowed};
+pub use trial::{Aspect, Blame, Case, Differences, DryRun, Example, Guarded, Report, Shadowed};
 pub use units::{Clock, Clocks, LAST_TIME, Size, Span, Time, rfc3339};

@@ -57,7 +57,7 @@ impl Name {
     }
 
     /// The inbox for a partition's events that have no key. It never has a state.
-    pub(crate) fn keyless(source: SourceId) -> Self {
+    pub fn keyless(source: SourceId) -> Self {
         Self::stored(&format!("\\-{source}"))
     }
 
@@ -71,8 +71,13 @@ impl Name {
         Self::stored(&format!("\\+{digest:016x}/{self}"))
     }
 
-    pub(crate) fn is_rival(&self) -> bool {
+    pub fn is_rival(&self) -> bool {
         self.starts_with("\\+")
+    }
+
+    /// For an event of this type, with these values at the pipeline's `idempotency_key`.
+    pub fn business_key(event_type: &str, values: &[Cow<str>]) -> Self {
+        Self::derive(&Vec::from_iter([event_type].into_iter().chain(values.iter().map(|value| &**value))))
     }
 
     /// A stable id that only these parts give.

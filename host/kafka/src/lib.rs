@@ -18,6 +18,7 @@ mod producer;
 mod properties;
 mod publisher;
 mod queue;
+mod strangers;
 mod threads;
 mod trouble;
 

@@ -4,6 +4,7 @@
 //! run the very code that runs in production.
 
 mod backoff;
+mod dry_run;
 mod horizon;
 mod lane;
 mod note;
@@ -17,6 +18,7 @@ mod tally;
 use std::time::{Duration, SystemTime};
 
 pub use backoff::Backoff;
+pub use dry_run::{Following, NoCalls};
 pub use lane::{Lane, Ports, Settings, Turn};
 pub use note::{Control, Interruption, Mailbox, Note};
 use onceward_engine::Time;

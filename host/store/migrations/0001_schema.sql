@@ -8,6 +8,9 @@ CREATE TABLE onceward_pipelines (
     -- As the host that last started it has them, in JSON.
     topics         TEXT   NOT NULL DEFAULT '[]',
     created_at     BIGINT NOT NULL,
+    -- Settled when it first runs. A dry run `shares_keys` once its plugin has written to a key other than the event's.
+    dry_run        BIGINT,
+    shares_keys    BIGINT NOT NULL DEFAULT 0,
     deployment     BIGINT,
     trial          TEXT,
     paused         TEXT,

@@ -75,35 +75,38 @@ impl LaneStore {
 
 type Answer<T> = std::result::Result<T, Failure>;
 
+pub(crate) fn read_digests(db: &mut Db, pipeline: i64, index: Index, names: &[Name]) -> Result<Vec<(Name, Digest)>> {
+    let (table, column) = match index {
+        Index::EventIds => ("onceward_events", "event_id"),
+        Index::BusinessKeys => ("onceward_business_keys", "business_key"),
+    };
+    let query = format!(
+        "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t
+         WHERE t.pipeline {} AND t.{column} = input.name",
+        db.equals("input.pipeline")
+    );
+    let rows: Vec<(String, i64)> =
+        db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?;
+    Ok(rows.into_iter().map(|(name, digest)| (Name::stored(&name), digest)).collect())
+}
+
+pub(crate) fn read_keys(db: &mut Db, pipeline: i64, names: &[Name]) -> Result<Vec<(Name, Key)>> {
+    let query = format!(
+        "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline {} AND k.key = input.name",
+        codec::KEY,
+        db.equals("input.pipeline")
+    );
+    let rows = db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?;
+    rows.into_iter().map(codec::key).collect()
+}
+
 impl Reader for LaneStore {
     fn digests(&mut self, index: Index, names: &[Name]) -> Answer<Vec<(Name, Digest)>> {
-        let (table, column) = match index {
-            Index::EventIds => ("onceward_events", "event_id"),
-            Index::BusinessKeys => ("onceward_business_keys", "business_key"),
-        };
-        let rows: Vec<(String, i64)> = self.read(|db, pipeline| {
-            let query = format!(
-                "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t
-                 WHERE t.pipeline {} AND t.{column} = input.name",
-                db.equals("input.pipeline")
-            );
-            db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)
-        })?;
-        Ok(rows.into_iter().map(|(name, digest)| (Name::stored(&name), digest)).collect())
+        self.read(|db, pipeline| read_digests(db, pipeline, index, names))
     }
 
     fn keys(&mut self, names: &[Name]) -> Answer<Vec<(Name, Key)>> {
-        self.read(|db, pipeline| {
-            let query = format!(
-                "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline {} AND k.key = input.name",
-                codec::KEY,
-                db.equals("input.pipeline")
-            );
-            db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?
-                .into_iter()
-                .map(codec::key)
-                .collect()
-        })
+        self.read(|db, pipeline| read_keys(db, pipeline, names))
     }
 
     fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Answer<Vec<Item>> {

@@ -98,9 +98,7 @@ impl<'a> Reading<'a> {
             return Ok(None);
         }
         let values: Option<Vec<_>> = places.iter().map(|place| self.value(place)).collect::<Result<_, _>>()?;
-        Ok(values.map(|values| {
-            Name::derive(&Vec::from_iter([event_type].into_iter().chain(values.iter().map(|value| &**value))))
-        }))
+        Ok(values.map(|values| Name::business_key(event_type, &values)))
     }
 
     fn lacks(&self, what: &str, place: &Place) -> Fault {

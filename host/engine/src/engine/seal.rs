@@ -5,9 +5,6 @@ use std::{collections::BTreeMap, mem};
 use super::Engine;
 use crate::{Advance, Batch, Clock, Hint, ItemWrite, KeyWrite, prefetch};
 
-/// So that hints can be read in pages of a known size.
-const KEYS_PER_HINT: usize = 256;
-
 impl Engine {
     /// Returns the open batch, unless it is empty or the last one is still on its way.
     pub fn seal(&mut self) -> Option<Batch> {
@@ -56,12 +53,7 @@ impl Engine {
             }));
         }
         for ((source, clock, _), keys) in hints {
-            batch.hints.extend(keys.chunks(KEYS_PER_HINT).map(|keys| Hint {
-                source,
-                clock,
-                due: keys.iter().map(|(at, _)| *at).max().unwrap_or_default(),
-                keys: keys.iter().map(|(_, key)| key.clone()).collect(),
-            }));
+            batch.hints.extend(Hint::gather(source, clock, &keys));
         }
 
         self.seal_erasures(&mut batch);

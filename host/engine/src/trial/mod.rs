@@ -1,9 +1,11 @@
 //! Two versions of a plugin as one [`Handler`](crate::Handler): a candidate on trial, and the incumbent.
 
+mod dry_run;
 mod guarded;
 mod report;
 mod shadow;
 
+pub use dry_run::DryRun;
 pub use guarded::{Blame, Guarded};
 pub use report::{Aspect, Differences, Example, Report};
 pub use shadow::{Case, Shadowed};

@@ -84,6 +84,29 @@ impl Handle<Consumer> {
         }
     }
 
+    /// The client id and the address of each of a group's members.
+    pub fn members(&self, group: &str, timeout: Duration) -> Result<Vec<(String, String)>, Code> {
+        let group = CString::new(group).map_err(|_| Code::InvalidGroupId)?;
+        let options = self.options(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout)?;
+        // SAFETY: the request copies its arguments. Its reply is of this type, and owns all that is read from it.
+        unsafe {
+            let reply = self.ask(timeout, |queue| {
+                sys::rd_kafka_DescribeConsumerGroups(self.client.raw(), &mut group.as_ptr(), 1, options.ptr(), queue);
+                Ok(())
+            })?;
+            let (result, mut count) = (sys::rd_kafka_event_DescribeConsumerGroups_result(reply.ptr()), 0);
+            let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            let &group = array(groups, count).and_then(<[_]>::first).ok_or(Code::Fail)?;
+            check(sys::rd_kafka_error_code(sys::rd_kafka_ConsumerGroupDescription_error(group)))?;
+            let read = |index| {
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                let id = string(sys::rd_kafka_MemberDescription_client_id(member));
+                (id, string(sys::rd_kafka_MemberDescription_host(member)))
+            };
+            Ok((0..sys::rd_kafka_ConsumerGroupDescription_member_count(group)).map(read).collect())
+        }
+    }
+
     /// The group's offsets. It waits for a transaction that has one pending.
     pub fn committed(&self, list: TopicPartitionList, timeout: Duration) -> Result<Answers<Option<Mark>>, Code> {
         // SAFETY: the list is ours alone while librdkafka fills it in, and owns its entries' metadata.

@@ -8,7 +8,7 @@ use super::{
         self,
         Role::{Admin, Deploy, Operate, View},
     },
-    config, dead_letters, deployments, erasure, lists, openapi, outbox, pipelines, repair,
+    config, dead_letters, deployments, erasure, lists, moving, openapi, outbox, pipelines, rebuild, repair,
     route::{Change, Route, route},
     tokens,
 };
@@ -52,6 +52,14 @@ pub fn routes() -> Vec<Route> {
         route(PUT, "/pipelines/{name}/shed", Operate, pipelines::shed, "Set event types aside unhandled"),
         route(POST, "/pipelines/{name}/seek", Operate, pipelines::seek, "Move partitions")
             .approval(Change::Seek).unless(|asked| Ok(asked.json::<Seek>()?.dry_run)),
+
+        route(POST, "/pipelines/{name}/import", Operate, moving::import, "Take in handled ids, states and timers")
+            .upload().approval(Change::Repair).unless(moving::is_dry_run),
+        route(GET, "/pipelines/{name}/export", View, moving::export, "Give all handled ids, states and timers"),
+        route(GET, "/pipelines/{name}/touched", View, rebuild::touched, "List the keys that a plugin version handled"),
+        route(GET, "/pipelines/{name}/diff", View, rebuild::diff, "Compare states with another pipeline's"),
+        route(POST, "/pipelines/{name}/adopt", Operate, rebuild::adopt, "Give keys the state that a dry run rebuilt")
+            .upload().approval(Change::Repair).unless(rebuild::is_dry_run),
 
         route(PUT, "/pipelines/{name}/plugin", Deploy, deployments::deploy, "Deploy a component")
             .upload().approval(Change::Deploy).unless(|asked| Ok(asked.query::<deployments::DeployQuery>()?.dry_run)),

@@ -9,7 +9,10 @@ use std::{
 
 use onceward_store::Approval;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Certificate, Method, StatusCode, blocking::RequestBuilder};
+use reqwest::{
+    Certificate, Method, StatusCode,
+    blocking::{RequestBuilder, Response},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
@@ -18,6 +21,9 @@ use crate::{
     problem::{AWAITING_APPROVAL, Problem, Result},
     text,
 };
+
+/// The timeout for a request that takes as long as the pipeline is large.
+pub const NO_HURRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Talking to a host")]
@@ -111,31 +117,42 @@ impl Client {
     }
 
     pub fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let origin = self.base.origin().ascii_serialization();
-        let unreachable = |error: reqwest::Error| {
-            let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-            let cause = cause.unwrap_or(&error).to_string();
-            let fix = if cause.contains("certificate") {
-                "name the host as its certificate does, and give its CA with --ca or ONCEWARD_CA"
-            } else if error.is_connect() {
-                "start one with `onceward run`, or name it with --url or ONCEWARD_URL"
-            } else {
-                "try again; if the host has [admin.tls], its URL starts with https://"
-            };
-            Problem::unavailable("host-unreachable", format!("cannot reach a host at {origin}: {cause}")).fix(fix)
-        };
-        let response = request.send().map_err(unreachable)?;
-        let (status, body) = (response.status(), response.bytes().map_err(unreachable)?);
-        let answer = if status == StatusCode::ACCEPTED {
-            serde_json::from_slice(&body).map(|approval| self.held(approval))
-        } else if status.is_success() {
-            serde_json::from_slice(&body).map(Ok)
-        } else {
-            serde_json::from_slice(&body).map(Err)
-        };
-        answer.map_err(|_| {
+        self.read(self.open(request)?)
+    }
+
+    /// The answer to a request that succeeded, with its body unread.
+    pub fn open(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().map_err(|error| self.unreachable(error))?;
+        match response.status() {
+            StatusCode::ACCEPTED => self.held(self.read(response)?),
+            status if status.is_success() => Ok(response),
+            _ => Err(self.read(response)?),
+        }
+    }
+
+    fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let (origin, status) = (self.base.origin().ascii_serialization(), response.status());
+        serde_json::from_slice(&response.bytes().map_err(|error| self.unreachable(error))?).map_err(|_| {
             Problem::unavailable("not-a-host", format!("{origin} answered {status}, and not as this Onceward would"))
-        })?
+        })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Problem {
+        let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+        let cause = cause.unwrap_or(&error).to_string();
+        let fix = if cause.contains("certificate") {
+            "name the host as its certificate does, and give its CA with --ca or ONCEWARD_CA"
+        } else if error.is_connect() {
+            "start one with `onceward run`, or name it with --url or ONCEWARD_URL"
+        } else {
+            "try again; if the host has [admin.tls], its URL starts with https://"
+        };
+        let origin = self.base.origin().ascii_serialization();
+        Problem::unavailable("host-unreachable", format!("cannot reach a host at {origin}: {cause}")).fix(fix)
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.json
     }
 
     /// The change has not been made, so a script must not go on as if it had.

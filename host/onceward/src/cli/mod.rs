@@ -12,12 +12,14 @@ mod dlq;
 mod erase;
 mod inspect;
 mod lists;
+mod moving;
 mod new;
 mod operate;
 mod outbox;
 pub mod output;
 mod plan;
 mod produce;
+mod rebuild;
 mod repair;
 mod status;
 mod test;
@@ -85,6 +87,16 @@ enum Command {
     Erasure(erase::Erasure),
     /// Write out the audit of a span of time, a key or an event, as JSON Lines or CSV
     Audit(audit::Audit),
+    /// List the keys that a plugin version handled
+    Touched(rebuild::Touched),
+    /// Compare two pipelines' states
+    Diff(rebuild::Diff),
+    /// Give keys the state and timers that a dry run has rebuilt
+    Adopt(rebuild::Adopt),
+    /// Take handled ids, business keys, states and timers into a paused pipeline
+    Import(moving::Import),
+    /// Write a pipeline's handled ids, business keys, states and timers as JSON Lines
+    Export(moving::Export),
     /// Show who changed what
     Operations(inspect::Operations),
     /// Swap a pipeline's plugin on all hosts, or try one as a shadow or a canary
@@ -152,6 +164,11 @@ impl Cli {
             Command::Erase(erase) => erase.run(&client()?),
             Command::Erasure(erasure) => erasure.run(&client()?),
             Command::Audit(audit) => audit.run(&client()?),
+            Command::Touched(touched) => touched.run(&client()?),
+            Command::Diff(diff) => diff.run(&client()?),
+            Command::Adopt(adopt) => adopt.run(&client()?),
+            Command::Import(import) => import.run(&client()?),
+            Command::Export(export) => export.run(&client()?),
             Command::Operations(operations) => operations.run(&client()?),
             Command::Deploy(deploy) => deploy.run(&client()?),
             Command::Promote(promote) => promote.run(&client()?),

@@ -65,3 +65,9 @@ pub fn progress(total: u64, things: &'static str) -> ProgressBar {
     let bar = ProgressBar::new(total).with_style(style.expect("the template is sound"));
     bar.with_message(things).with_finish(ProgressFinish::AndClear)
 }
+
+/// The same, where the total is not known.
+pub fn tally(things: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {human_pos} {msg}").expect("the template is sound");
+    ProgressBar::no_length().with_style(style).with_message(things).with_finish(ProgressFinish::AndClear)
+}

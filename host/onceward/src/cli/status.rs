@@ -99,5 +99,6 @@ fn notes(status: &PipelineStatus) -> impl Iterator<Item = String> {
         .iter()
         .map(|held| format!("the key {:?} is held, with {} behind it", held.key, count(held.behind, "event")));
     let shed = status.shed.iter().map(|event_type| format!("events of the type {event_type:?} are being shed"));
-    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held).chain(shed)
+    let dry_run = status.dry_run.then(|| "it is a dry run, and makes no emits, rows or calls".into());
+    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held).chain(shed).chain(dry_run)
 }

@@ -76,6 +76,18 @@ fn flaw(config: &Config, name: &str, pipeline: &PipelineConfig) -> Option<Flaw> 
         return Some((&["store"], "this is not the URL of a store".into(), STORE_FIX.into()));
     }
 
+    if let Some(leader) = &pipeline.follows {
+        let is_beside = |other: &PipelineConfig| {
+            leader != name && other.cluster == pipeline.cluster && config.store_url(leader) == config.store_url(name)
+        };
+        if !pipeline.dry_run {
+            return Some((&["follows"], "only a dry run can follow a pipeline".into(), "add dry_run = true".into()));
+        } else if !config.pipelines.get(leader).is_some_and(is_beside) {
+            let fix = "name another pipeline of this config, on the same cluster and store";
+            return Some((&["follows"], format!("it cannot follow {leader:?}"), fix.into()));
+        }
+    }
+
     let filters: Vec<_> = pipeline.filter.iter().map(|filter| filter.list.clone()).collect();
     let names: [(&[&str], _, _); 4] = [
         (&["topics"], "topic", &pipeline.topics),

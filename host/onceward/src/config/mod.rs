@@ -121,6 +121,14 @@ pub struct PipelineConfig {
     pub store: Option<StoreConfig>,
     #[serde(default)]
     pub start: Start,
+    /// A new pipeline waits outside its group, for an import, until it is resumed.
+    #[serde(default)]
+    pub start_paused: bool,
+    /// It keeps state, in a group of its own, and makes no emits, rows or calls.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// The pipeline that a dry run never gets ahead of.
+    pub follows: Option<String>,
     #[serde(default)]
     pub settings: toml::Table,
     /// How long the previous version stands by after a deploy.
@@ -236,6 +244,10 @@ impl Config {
 
     fn of(document: &document::Document, text: &str, path: &Path) -> Result<Self> {
         let mut config: Self = document.deserialize()?;
+        for (name, pipeline) in config.pipelines.iter_mut().filter(|(_, pipeline)| pipeline.dry_run) {
+            // Whatever table it was copied from, it must take no partitions from the real consumer.
+            (pipeline.group, pipeline.dlq) = (Some(format!("{}.dry-run", pipeline.group(name))), DlqForm::Off);
+        }
         check::check(&config, document)?;
         config.source = Source { file: None, digest: digest(text), table: document.deserialize()? };
 

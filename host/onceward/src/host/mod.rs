@@ -9,6 +9,7 @@ mod heartbeat;
 mod keeper;
 mod key_jobs;
 mod metrics;
+mod moving;
 mod pipeline;
 mod plugin;
 mod preview;

@@ -25,6 +25,8 @@ pub struct PipelineStatus {
     pub name: String,
     pub group: String,
     pub topics: Vec<String>,
+    pub dry_run: bool,
+    pub paused: bool,
     /// `running`, or the code of `why`.
     pub state: String,
     /// Why it is not moving, if it is not.
@@ -100,9 +102,9 @@ impl Pipeline {
     /// With the store away, it still says all that it can.
     pub fn status(&self, stored: Result<Stored>) -> PipelineStatus {
         let report = self.report.lock().clone();
-        let (plugin, shed) = {
+        let (plugin, control) = {
             let link = self.link.lock();
-            (link.plugin.as_ref().map(|plugin| plugin.deployment.clone()), link.switches.control.shed.clone())
+            (link.plugin.as_ref().map(|plugin| plugin.deployment.clone()), link.switches.control.clone())
         };
         let store_away = stored.as_ref().err().map(|problem| Hindrance::new(&problem.code, &problem.detail));
         let Stored(overview, operations, mut beats) = stored.unwrap_or_default();
@@ -157,6 +159,8 @@ impl Pipeline {
             name: self.name.clone(),
             group: self.config.group(&self.name).into(),
             topics: self.config.topics.clone(),
+            dry_run: self.config.dry_run,
+            paused: control.paused.is_some(),
             state: why.as_ref().map_or("running", |why| &why.code).into(),
             why,
             alarms,
@@ -181,7 +185,7 @@ impl Pipeline {
                 set_aside: overview.set_aside,
             },
             partitions,
-            shed,
+            shed: control.shed,
             rate: report.lane.rate,
             caught_up_at: (report.lane.caught_up_at > 0).then(|| rfc3339(report.lane.caught_up_at)),
             rebalances: report.lane.rebalances,

@@ -90,6 +90,10 @@ impl Supervisor {
     }
 
     fn start_lane(&mut self) {
+        if let Some(why) = self.pipeline.reason_to_stay_out() {
+            self.pipeline.report.lock().idle = Some(why);
+            return;
+        }
         let (pipeline, signals, span) = (self.pipeline.clone(), self.signals.clone(), tracing::Span::current());
         let spawned = thread::Builder::new().name("lane".into()).spawn(move || {
             // Unwinding drops the feed, so the group hears at once that this member has gone.
@@ -154,7 +158,7 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
         calls: Box::new(services),
         shelf: Some(pipeline.facts.clone()),
         observer: Box::new(Watcher { pipeline: pipeline.clone(), rebalances: 0 }),
-        feed: Box::new(join(mailbox)?),
+        feed: Box::new(join(mailbox.clone())?),
     };
     let start_at = match config.start {
         Start::Earliest => None,
@@ -170,7 +174,7 @@ fn run_lane(pipeline: &Arc<Pipeline>) -> Result<(), String> {
         control,
         seed: fastrand::u64(..),
     };
-    Lane::new(ports, settings).run(&notes)
+    Lane::new(pipeline.confine(ports, mailbox), settings).run(&notes)
 }
 
 /// Passes on what a lane says: to the metrics, the relays and the status.

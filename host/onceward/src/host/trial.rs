@@ -47,6 +47,10 @@ impl Findings {
 impl Pipeline {
     /// What a lane runs. `trial` comes with its version that is not live, and is left out if that cannot start here.
     pub(super) fn handler(&self, live: &Loaded, trial: Option<&(Trial, Loaded)>) -> Result<Box<dyn Handler>> {
+        self.versions(live, trial).map(|handler| self.confine_handler(handler))
+    }
+
+    fn versions(&self, live: &Loaded, trial: Option<&(Trial, Loaded)>) -> Result<Box<dyn Handler>> {
         let live = Box::new(self.instantiate(live)?);
         let Some((trial, other)) = trial else { return Ok(live) };
         let other = self.instantiate(other);

@@ -61,7 +61,7 @@ impl PipelineStore {
 }
 
 /// The columns of a command that sets a key's state.
-pub(super) const REPAIR: &str = "source, action, job, due, key, expected, state_version, state, timers";
+pub(crate) const REPAIR: &str = "source, action, job, due, key, expected, state_version, state, timers";
 
 pub(crate) fn audit_id(job: &str) -> String {
     format!("job-{job}")

@@ -48,6 +48,8 @@ pub(crate) enum Use {
     Operators,
     Pipeline(i64),
     Lists,
+    /// A transaction that waits for a caller between its statements.
+    Bulk,
     /// It can write nothing.
     Lookups,
 }

@@ -39,6 +39,13 @@ impl Pool {
         self.give_back(db, result)
     }
 
+    /// For reads that must all see the store as it was at one moment.
+    pub fn snapshot<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        let mut db = self.take()?;
+        db.script(if db.is_postgres() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" })?;
+        self.finish(Transaction { db }, work)
+    }
+
     /// Does the work in one transaction.
     pub fn write<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
         self.write_after("", work)

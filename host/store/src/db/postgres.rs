@@ -56,6 +56,9 @@ pub(super) async fn connect(
         Use::Operators => ("onceward".into(), ""),
         Use::Pipeline(id) => (format!("onceward pipeline {id}"), BY_INDEX),
         Use::Lists => ("onceward lists".into(), BY_INDEX),
+        Use::Bulk => {
+            ("onceward bulk".into(), &*format!("{BY_INDEX} SET idle_in_transaction_session_timeout = '5min';"))
+        }
         Use::Lookups => ("onceward lookups".into(), "SET default_transaction_read_only = on;"),
     };
     let mut connection = options.clone().application_name(&name).connect().await?;

@@ -12,7 +12,8 @@ use crate::{
 };
 
 /// The reasons for not moving that nobody chose. Lag may not show them: a host without its broker cannot measure it.
-const STALLS: [&str; 6] = ["broker-unreachable", "group-trouble", "joining", "outage", "restarting", "store-slow"];
+const STALLS: [&str; 7] =
+    ["broker-unreachable", "group-in-use", "group-trouble", "joining", "outage", "restarting", "store-slow"];
 const AT_ONCE: Option<Span> = Some(Span(0));
 
 pub struct Sighting {
