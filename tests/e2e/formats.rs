@@ -223,3 +223,38 @@ fn a_topic_with_no_ids_opts_in_to_offsets_and_its_timers_still_fire() {
         json!({"code": "invalid-payload", "event_id": format!("{}/0/2", pipeline.topic)}),
     );
 }
+
+#[test]
+fn events_that_fail_their_topics_schema_are_dead_letters_with_the_path() {
+    let (pipeline, folder) = (Pipeline::new(Store::sqlite(), 1), Workdir::new("schemas"));
+    let elsewhere = Service::start(Duration::ZERO, |_| (200, json!({})));
+    // As Notepad saves them.
+    let save = |name, schema: Value| fs::write(folder.path().join(name), format!("\u{feff}{schema:#}\r\n")).unwrap();
+    let event = |payload: &str| json!({"$id": format!("{}/ours/event.json", elsewhere.url()), "properties": {"payload": {"$ref": payload}}});
+    let up_to = |most| json!({"properties": {"n": {"type": "integer", "maximum": most}}});
+    let schema = format!("[topics.{}]\nschema = {}", pipeline.topic, json!(folder.path().join("event.json")));
+    let config = pipeline.config(&probe(), &schema);
+
+    assert_says(refusal(&config), &["onceward.toml:", "cannot read", "event.json"]);
+    save("event.json", event(&format!("{}/count.json", elsewhere.url().replace("http:", "https:"))));
+    assert_says(refusal(&config), &["a $ref is never fetched"]);
+    save("event.json", event("count.json"));
+    save("count.json", json!({"type": "number of things"}));
+    assert_says(refusal(&config), &["no valid JSON Schema", "at /type"]);
+
+    save("count.json", up_to(10));
+    let host = Host::start(&config);
+    let (small, large, spelled) = (count("k", 1), count("k", 11), Event::new("Count", "k", json!({"n": "2"})));
+    pipeline.feed([&large, &spelled, &small]);
+    let letters = pipeline.letters();
+    assert_has(&letters[0], json!({"code": "schema-violation", "event_id": large.id, "key": "k"}));
+    assert_says(&letters[0]["reason"], &["does not meet event.json: at /payload/n, must be <=10"]);
+    assert_says(&letters[1]["reason"], &["at /payload/n, want integer, but got string"]);
+
+    save("count.json", up_to(100));
+    assert_says(host.cli(&["apply"]).ok(), &["`schema`"]);
+    host.post(&pipeline.route("dead-letters/replay"), json!({"all": true})).ok();
+    pipeline.wait_record(&large, "applied");
+    assert_counted(&pipeline, [&small, &large]);
+    assert!(elsewhere.calls().is_empty());
+}

@@ -1,5 +1,6 @@
 //! Onceward alone, a feature at a time, each through the interface that its users call. Every run checks its result.
 
+mod formats;
 mod interfaces;
 mod keeping;
 mod moving;
@@ -47,6 +48,8 @@ pub enum Feature {
     Hosts,
     /// The audit, an erasure, and pruning beside traffic, on a store of --events records
     Retention,
+    /// The order backlog in each format
+    Formats,
     /// Each CLI command and console page, on a large store
     Interfaces,
 }
@@ -73,6 +76,7 @@ impl Feature {
             Self::Partitions => shapes::partitions(postgres),
             Self::Hosts => shapes::hosts(postgres),
             Self::Retention => keeping::retention(postgres, events),
+            Self::Formats => formats::beside_the_envelope(postgres),
             Self::Interfaces => interfaces::on_a_large_store(postgres),
         }
     }

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use onceward_tests::{
-    Broker, Config, Event, Host, PATIENCE, Postgres, Store, json, plugin, repository, unique, wait_until,
+    Broker, Config, Event, Host, PATIENCE, Postgres, Record, Store, json, plugin, repository, unique, wait_until,
 };
 
 use crate::backlog::FULL_BATCHES;
@@ -68,7 +68,7 @@ impl Rig {
 
     /// Puts a backlog in each topic while the pipeline is paused, and gives the events a second at which it is
     /// then consumed, from the resume to the last commit.
-    pub fn drain<const N: usize>(&self, backlogs: [&mut dyn Iterator<Item = Event>; N]) -> f64 {
+    pub fn drain<const N: usize>(&self, backlogs: [&mut dyn Iterator<Item = impl Into<Record>>; N]) -> f64 {
         let before = self.position();
         self.pause_and_send(backlogs);
         let goal: i64 = self.topics.iter().flat_map(|topic| self.broker.watermarks(topic)).map(|(_, end)| end).sum();
@@ -76,7 +76,7 @@ impl Rig {
         (goal - before) as f64 / took.as_secs_f64()
     }
 
-    pub fn pause_and_send<const N: usize>(&self, backlogs: [&mut dyn Iterator<Item = Event>; N]) {
+    pub fn pause_and_send<const N: usize>(&self, backlogs: [&mut dyn Iterator<Item = impl Into<Record>>; N]) {
         self.hosts[0].post(&self.route("pause"), json!({})).ok();
         self.wait_state("paused");
         for (topic, events) in self.topics.iter().zip(backlogs) {

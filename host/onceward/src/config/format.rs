@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use onceward_engine::{Delay, EmitForm, Epoch, Format, Layout, Place, Pointer, Schemas, Zone};
-use onceward_formats::{Catalog, Registry};
+use onceward_formats::{Catalog, JsonSchema, Registry};
 use onceward_outside::{RegistryClient, RegistryConfig};
 use serde::{
     Deserialize, Deserializer,
@@ -11,7 +11,7 @@ use serde::{
 };
 
 use super::{Config, PipelineConfig, document::Document};
-use crate::problem::Result;
+use crate::{problem::Result, text};
 
 /// What is not given here, its `kind` decides.
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -108,12 +108,22 @@ impl PipelineSchemas {
 /// A change in a schema's file is a change of its pipelines. One of the registry shows in their `format`.
 impl PartialEq for PipelineSchemas {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_ref().map(|catalog| &catalog.topics) == other.0.as_ref().map(|catalog| &catalog.topics)
+        let [ours, theirs] = [self, other].map(|schemas| schemas.0.iter().flat_map(|catalog| &catalog.topics));
+        ours.eq(theirs)
     }
 }
 
 /// Checks each pipeline's format, and reads the files that it needs. It asks no registry.
 pub fn load(config: &mut Config, document: &Document, folder: &Path) -> Result<()> {
+    let mut described = BTreeMap::new();
+    for (name, topic) in &config.topics {
+        let Some(file) = &topic.schema else { continue };
+        let schema = JsonSchema::from_file(file, |file| text::read(file).map_err(|problem| problem.detail));
+        let at = document.locate(&["topics", name, "schema"]);
+        let schema = schema.map_err(|why| document.problem(at, &format!("the schema cannot be used: {why}")))?;
+        described.insert((&topic.cluster, name), schema);
+    }
+
     for (name, pipeline) in &mut config.pipelines {
         let problem = |below: &[&str], detail: &str| {
             document.problem(document.locate(&[&["pipelines", name], below].concat()), detail)
@@ -129,7 +139,9 @@ pub fn load(config: &mut Config, document: &Document, folder: &Path) -> Result<(
                 Registry::new(&client.origin(), registry.validate, Box::new(move |path, query| client.get(path, query)))
             })
         });
-        let catalog = Catalog { registry: registry.transpose()?, topics: BTreeMap::new() };
+        let topics = pipeline.topics.iter();
+        let topics = topics.filter_map(|name| Some((name.clone(), described.get(&(&pipeline.cluster, name))?.clone())));
+        let catalog = Catalog { registry: registry.transpose()?, topics: topics.collect() };
         let is_needed = catalog.registry.is_some() || !catalog.topics.is_empty();
         pipeline.schemas = PipelineSchemas(is_needed.then(|| catalog.into()));
     }

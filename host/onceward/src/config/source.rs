@@ -43,6 +43,7 @@ impl Config {
         let is_same_cluster = self.kafka[&old.cluster] == next.kafka[&new.cluster];
         let mut keys = differing(self.source.pipeline(name), next.source.pipeline(name), &["plugin"]);
         keys.extend((!is_same_cluster).then(|| format!("[kafka.{}]", new.cluster)));
+        keys.extend((old.schemas != new.schemas).then(|| "schema".into()));
         (!is_same || !is_same_cluster).then_some(keys)
     }
 }
