@@ -252,7 +252,8 @@ fn events_that_fail_their_topics_schema_are_dead_letters_with_the_path() {
     assert_says(&letters[1]["reason"], &["at /payload/n, want integer, but got string"]);
 
     save("count.json", up_to(100));
-    assert_says(host.cli(&["apply"]).ok(), &["`schema`"]);
+    assert_says(host.cli(&["apply", "--dry-run"]).ok(), &["a change to `schema`"]);
+    host.cli(&["apply"]).ok();
     host.post(&pipeline.route("dead-letters/replay"), json!({"all": true})).ok();
     pipeline.wait_record(&large, "applied");
     assert_counted(&pipeline, [&small, &large]);
