@@ -4,10 +4,11 @@ use std::{fmt, ops, str::FromStr, time};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Milliseconds since the Unix epoch, which is also its JSON form.
+/// Milliseconds since the Unix epoch, which is also its JSON form. It is read from RFC 3339 in UTC too, which is how
+/// the timestamps of Avro and Protobuf arrive.
 ///
 /// It displays as RFC 3339 in UTC, held within the years 1970 to 9999.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Timestamp(pub i64);
 
@@ -25,6 +26,37 @@ impl fmt::Display for Timestamp {
         const END_OF_9999: i64 = 253_402_300_799_999;
         let since_epoch = time::Duration::from_millis(self.0.clamp(0, END_OF_9999).unsigned_abs());
         humantime::format_rfc3339_millis(time::UNIX_EPOCH + since_epoch).fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl de::Visitor<'_> for Either {
+            type Value = Timestamp;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(r#"epoch milliseconds, or a time in UTC like "2027-01-02T09:00:00Z""#)
+            }
+
+            fn visit_i64<E: de::Error>(self, millis: i64) -> Result<Timestamp, E> {
+                Ok(Timestamp(millis))
+            }
+
+            fn visit_u64<E: de::Error>(self, millis: u64) -> Result<Timestamp, E> {
+                millis.try_into().map(Timestamp).map_err(|_| E::invalid_value(de::Unexpected::Unsigned(millis), &self))
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+                let since_epoch = || humantime::parse_rfc3339(text).ok()?.duration_since(time::UNIX_EPOCH).ok();
+                // As the key of a map, a number is a string.
+                let millis = text.parse().ok().or_else(|| since_epoch()?.as_millis().try_into().ok());
+                millis.map(Timestamp).ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
+            }
+        }
+
+        from.deserialize_any(Either)
     }
 }
 
@@ -111,5 +143,20 @@ impl<'de> Deserialize<'de> for Duration {
         }
 
         from.deserialize_str(Text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timestamp_is_read_from_milliseconds_or_from_utc() {
+        let read = |json| serde_json::from_str::<Timestamp>(json).ok();
+        for json in ["1798880400123", r#""1798880400123""#, r#""2027-01-02T09:00:00.123456Z""#] {
+            assert_eq!(read(json), Some(Timestamp(1_798_880_400_123)), "{json}");
+        }
+        assert_eq!(read("-1"), Some(Timestamp(-1)));
+        assert_eq!([read(r#""2027-01-02T09:00:00""#), read(r#""2027-01-02T10:00:00+01:00""#)], [None; 2]);
     }
 }

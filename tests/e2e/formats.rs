@@ -55,10 +55,13 @@ fn confluents_serializers_are_read_in_every_framing_over_tls() {
     let host = Host::start(&config("", "sesame-123"));
     let wait_outage = |words| wait_outage(&pipeline, &host, words);
     wait_outage("certificate");
+    let doctor = || run(onceward().arg("doctor").current_dir(host.folder()).env("SECRET", "sesame-123")).stdout;
+    assert_says(doctor(), &["fault[registry-unreachable]", "certificate"]);
     host.rewrite(&config(&trust, "wrong-456"));
     host.terminate();
     host.restart();
     assert_hides(wait_outage("answered 401; check its username and password"), "wrong-456");
+    assert_says(doctor(), &["its schema registry answers"]);
     host.terminate();
     host.restart_with(&config(&trust, "sesame-123"));
 
@@ -258,4 +261,21 @@ fn events_that_fail_their_topics_schema_are_dead_letters_with_the_path() {
     pipeline.wait_record(&large, "applied");
     assert_counted(&pipeline, [&small, &large]);
     assert!(elsewhere.calls().is_empty());
+}
+
+#[test]
+fn onceward_test_reads_events_as_the_pipeline_does() {
+    let (registry, folder) = (Registry::start(), Workdir::new("rehearsal"));
+    let table =
+        format!("[pipelines.p]\ntopics = ['t']\nplugin = 'p.wasm'\nkey = 'fixed:k'\n{}", avro_format(&registry.url()));
+    fs::write(folder.path().join("onceward.toml"), table).unwrap();
+    // It has to wait, so it is decoded again from the bytes that were stored.
+    let early = avro(&registry, &Event::new("NotYet", "k", json!({"n": 2, "count": 1})));
+    let framed = json!({"$message": {"base64": openssl::base64::encode_block(&early.value.unwrap())}});
+    let plain = |id| json!({"@type": "Count", "id": id, "n": 1});
+    let lines = format!("\u{feff}{framed}\r\n\r\n\u{feff}{}\r{} \n", plain("a"), plain("b"));
+    fs::write(folder.path().join("events.jsonl"), lines).unwrap();
+
+    let said = run(onceward().arg("test").arg(probe()).arg("events.jsonl").current_dir(folder.path())).ok();
+    assert_says(said, &[r#""count":3,"sum":4,"chain":1024"#]);
 }

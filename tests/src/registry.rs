@@ -82,6 +82,7 @@ impl Schemas {
             ["subjects", subject, "versions", version] => {
                 find(&|entry| entry["subject"] == subject && is(&entry["version"], version))
             }
+            ["schemas", "types"] => Some(json!(["JSON", "PROTOBUF", "AVRO"])),
             ["schemas", "ids", id] => find(&|entry| is(&entry["id"], id)),
             ["schemas", "guids", guid] => find(&|entry| entry["guid"] == guid),
             _ => return (404, json!({"error_code": 404})),

@@ -8,9 +8,9 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use onceward_engine::{Fault, Message, Unpacked};
+use onceward_engine::{Fault, Message, Name, Unpacked};
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     JsonSchema,
@@ -37,6 +37,9 @@ pub struct Registry {
     /// Such as "the schema registry at https://registry.internal".
     name: String,
     validates: bool,
+    /// Whether a JSON object with no frame stands for a body that unpacks to it, as in events that people write by
+    /// hand. Its `"@type"` is then its schema's name.
+    pub takes_plain_json: bool,
     known: Mutex<HashMap<Id, Known>>,
     /// Why the last request had no answer. Each partition would else wait out a timeout of its own.
     silence: Mutex<Option<(String, Instant)>>,
@@ -87,6 +90,12 @@ struct Reference {
 }
 
 #[derive(Deserialize)]
+struct Plain {
+    #[serde(rename = "@type")]
+    name: Option<Name>,
+}
+
+#[derive(Deserialize)]
 struct Refusal {
     error_code: u32,
 }
@@ -95,7 +104,20 @@ impl Registry {
     /// With `validates`, JSON has to meet the schema that its frame names.
     pub fn new(origin: &str, validates: bool, get: Box<Get>) -> Self {
         let (known, silence) = Default::default();
-        Self { get, name: format!("the schema registry at {origin}"), validates, known, silence }
+        Self {
+            get,
+            name: format!("the schema registry at {origin}"),
+            validates,
+            takes_plain_json: false,
+            known,
+            silence,
+        }
+    }
+
+    /// Whether it answers as a registry, and takes the credentials.
+    pub fn probe(&self) -> Result<(), String> {
+        let types = self.ask::<Vec<String>>(&["schemas", "types"], None, &"its types of schema");
+        types.map(drop).map_err(|(Lack::Outage(why) | Lack::Unknown(why) | Lack::Unfit(why))| why)
     }
 
     pub(crate) fn unpack(&self, message: &Message, limit: usize) -> Result<Unpacked, String> {
@@ -103,6 +125,11 @@ impl Registry {
         let (body, header) = (message.body.as_deref().unwrap_or_default(), message.header(FRAME_HEADER));
         let mut frame = Input(header.unwrap_or(body));
         let Some(id) = Id::read(&mut frame) else {
+            if self.takes_plain_json
+                && let Ok(Plain { name }) = serde_json::from_slice(body)
+            {
+                return Ok(Unpacked { json: message.body.clone().unwrap_or_default(), name, fault: None });
+            }
             let framing = "a 0 and a schema's id, or a 1 and its GUID";
             return faulty(Fault::undecodable(format!("the body does not start with {framing}, as a registry's do")));
         };
@@ -160,7 +187,7 @@ impl Registry {
     }
 
     fn load(&self, id: Id) -> Result<Schema, Lack> {
-        let main = match id {
+        let main: Registered = match id {
             // Ids are positive 32-bit integers, and registries differ in how they refuse others.
             Id::Number(number) if number > i32::MAX as u32 => Err(self.has_no(&id)),
             Id::Number(number) => self.ask(&["schemas", "ids", &number.to_string()], None, &id),
@@ -188,14 +215,14 @@ impl Registry {
             let (path, what) =
                 (["subjects", &subject, "versions", &version.to_string()], format!("version {version} of {subject}"));
             // Old messages outlive the subjects that their schemas refer to.
-            let found = self.ask(&path, Some("deleted=true"), &what)?;
+            let found: Registered = self.ask(&path, Some("deleted=true"), &what)?;
             self.gather(found.references, met, sources)?;
             sources.references.push((name, found.schema));
         }
         Ok(())
     }
 
-    fn ask(&self, path: &[&str], query: Option<&str>, what: &dyn fmt::Display) -> Result<Registered, Lack> {
+    fn ask<T: DeserializeOwned>(&self, path: &[&str], query: Option<&str>, what: &dyn fmt::Display) -> Result<T, Lack> {
         let outage = |why: &str| Lack::Outage(format!("cannot get {what} from {}: {why}", self.name));
         if let Some((why, _)) = self.silence.lock().as_ref().filter(|(_, at)| at.elapsed() < FAILURE_STANDS) {
             return Err(outage(why));

@@ -25,6 +25,22 @@ pub fn read(path: &Path) -> Result<String> {
     io::read_to_string(open(path)?).map_err(|error| unreadable(path, &error))
 }
 
+/// With `\n` for every kind of line end.
+pub fn plain_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The lines that are not blank, trimmed, each with its number. They may end in any way, and files that were joined
+/// may have left their byte order marks at the start of any.
+pub fn filled_lines(text: impl BufRead) -> impl Iterator<Item = (usize, io::Result<String>)> {
+    let tidy = |line: &str| Ok(line.trim_start_matches('\u{feff}').trim().to_owned());
+    let lines = text.lines().flat_map(move |line| match line {
+        Ok(line) => line.split('\r').map(tidy).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(String::is_empty))
+}
+
 pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
     let problem = Problem::invalid("unreadable-file", format!("cannot read {}: {error}", path.display()));
     if error.kind() == io::ErrorKind::InvalidData { problem.fix("save it as UTF-8") } else { problem }

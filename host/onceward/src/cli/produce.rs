@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufRead},
+    io,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -111,13 +111,9 @@ impl Produce {
 
     /// Each with the number of its line.
     fn messages(&self, path: &Path) -> Result<impl Iterator<Item = Result<(usize, Outgoing)>>> {
-        let lines = text::open(path)?
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
-        Ok(lines.map(move |(line, number)| {
+        Ok(text::filled_lines(text::open(path)?).map(move |(number, line)| {
             let message =
-                line.map_err(|error| text::unreadable(&self.file, &error)).and_then(|line| self.message(line.trim()));
+                line.map_err(|error| text::unreadable(&self.file, &error)).and_then(|line| self.message(&line));
             Ok((number, message.map_err(|problem| problem.at(format!("{}:{number}", self.file.display())))?))
         }))
     }

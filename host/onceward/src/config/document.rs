@@ -22,6 +22,10 @@ pub struct Document<'a> {
     secrets: Vec<(String, String)>,
 }
 
+const BACKSLASH_FIX: &str = "write the path with / for each \\, or in 'single quotes'";
+/// How the names of the files that a config refers to end.
+const FILES: [&str; 6] = [".wasm", ".json", ".pem", ".crt", ".key", ".db"];
+
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl<'a> Document<'a> {
@@ -33,7 +37,11 @@ impl<'a> Document<'a> {
         edit: impl FnOnce(&mut DeTable<'a>),
     ) -> Result<Self> {
         let mut document = Self { text, path, root: Spanned::new(0..0, DeTable::new()), secrets: Vec::new() };
-        let mut root = DeTable::parse(text).map_err(|error| document.explain(&error))?;
+        let mut root = DeTable::parse(text).map_err(|error| {
+            let problem = document.explain(&error);
+            let line = text.lines().nth(line_of(text, error.span().unwrap_or(0..0)) - 1);
+            Problem { fix: line.filter(|line| DeTable::parse(line).is_err()).and_then(slip).map(Box::from), ..problem }
+        })?;
         edit(root.get_mut());
         root.get_mut().iter_mut().try_for_each(|(_, value)| document.expand(value, environment))?;
         Ok(Self { root, ..document })
@@ -67,20 +75,23 @@ impl<'a> Document<'a> {
     }
 
     fn line(&self, span: Range<usize>) -> String {
-        let line = 1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
-        format!("{}:{line}", self.path.display())
+        format!("{}:{}", self.path.display(), line_of(self.text, span))
     }
 
     /// Never quotes the line itself, which may hold a password.
     fn explain(&self, error: &toml::de::Error) -> Problem {
         let (at, message) = (self.line(error.span().unwrap_or(0..0)), error.message().trim());
-        if let Some((_, expected)) =
-            message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type: string"))
+        if let Some((found, expected)) =
+            message.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected "))
         {
-            return self.problem(at, &format!("this is a string, and should be {expected}"));
-        } else if message.starts_with("invalid type: integer") && message.ends_with("expected a string") {
-            let fix = "put it in quotes, and write a time or a size with its unit, such as \"7d\"";
-            return self.problem(at, "this is a number, and should be a string").fix(fix);
+            let found = match found.split(' ').next() {
+                Some("string") => "a string",
+                Some("integer" | "floating") => "a number",
+                Some("boolean") => "true or false",
+                Some("sequence") => "a list",
+                _ => "a table",
+            };
+            return self.problem(at, &format!("this is {found}, and should be {}", plainly(expected)));
         }
         // serde quotes the name at fault, and then the valid ones, in backticks.
         let mut names = message.split('`').skip(1).step_by(2);
@@ -111,6 +122,9 @@ impl<'a> Document<'a> {
             DeValue::String(text) if text.contains("${") => {
                 *text = Cow::Owned(self.substitute(text, environment).map_err(|problem| problem.at(self.line(span)))?);
                 Ok(())
+            }
+            DeValue::String(text) if text.contains(char::is_control) && FILES.iter().any(|end| text.ends_with(end)) => {
+                Err(self.problem(self.line(span), "a backslash in this path was read as an escape").fix(BACKSLASH_FIX))
             }
             // A time may be written with or without quotes.
             DeValue::Datetime(time) => {
@@ -148,6 +162,38 @@ impl<'a> Document<'a> {
             rest = after;
         }
         Ok(filled + rest)
+    }
+}
+
+fn line_of(text: &str, span: Range<usize>) -> usize {
+    1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
+}
+
+/// The fix for a line that is no TOML, if it has one of the usual slips. The parser's own words seldom name them.
+fn slip(line: &str) -> Option<&'static str> {
+    let is_unseen = |c: char| !c.is_ascii() && c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+    let is_bare = |value: &str| value.trim().starts_with(|c: char| c.is_alphanumeric() || "$/.".contains(c));
+    Some(match line.split_once('=') {
+        _ if line.trim().starts_with("```") => "remove the lines of ``` that were copied with the config",
+        _ if line.contains(is_unseen) => "it has a no-break space or another unseen character; type the line again",
+        _ if line.contains(['“', '”', '„', '‘', '’']) => "it has curly quotes; write straight ones",
+        _ if line.contains('\\') => BACKSLASH_FIX,
+        None if line.contains(':') => "write name = value, with no colon",
+        Some((_, value)) if is_bare(value) => "put text in \"quotes\", and times and sizes too",
+        _ => return None,
+    })
+}
+
+/// What serde expected, in the words of someone who writes TOML.
+fn plainly(expected: &str) -> &str {
+    match expected {
+        "u8" | "u16" | "u32" | "u64" | "usize" | "i32" | "i64" | "a nonzero u16" | "a nonzero u32" => {
+            "a whole number, without quotes"
+        }
+        "a boolean" => "true or false, without quotes",
+        "a sequence" => "a list, in [brackets]",
+        "a string" | "path string" => "text in quotes; write a time or a size with its unit, as \"7d\"",
+        other => other,
     }
 }
 

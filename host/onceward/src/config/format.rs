@@ -100,6 +100,17 @@ impl FormatConfig {
 pub struct PipelineSchemas(Option<Arc<Catalog>>);
 
 impl PipelineSchemas {
+    pub fn registry(&self) -> Option<&Registry> {
+        self.0.as_ref()?.registry.as_ref()
+    }
+
+    /// See [`Registry::takes_plain_json`]. It must come before they are shared.
+    pub fn take_plain_json(&mut self) {
+        if let Some(registry) = self.0.as_mut().and_then(|catalog| Arc::get_mut(catalog)?.registry.as_mut()) {
+            registry.takes_plain_json = true;
+        }
+    }
+
     pub fn shared(&self) -> Option<Arc<dyn Schemas>> {
         self.0.clone().map(|catalog| catalog as _)
     }

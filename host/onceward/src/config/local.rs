@@ -28,7 +28,7 @@ impl Config {
             admin.listen = listen
             kafka.default = kafka
         };
-        let (text, stand_ins) = (text::read(path)?, stand_ins.to_string().replace("${", "$${"));
+        let (text, stand_ins) = (text::plain_lines(&text::read(path)?), stand_ins.to_string().replace("${", "$${"));
         let parse = |text| DeTable::parse(text).expect("it is TOML").into_inner();
         let unreached = parse("services.url = 'http://service.invalid'\nlookups.query = 'SELECT 1'");
 
@@ -45,7 +45,9 @@ impl Config {
                 }
             }
         })?;
-        Self::of(&document, &text, path)
+        let mut config = Self::of(&document, &text, path)?;
+        config.pipelines.values_mut().for_each(|pipeline| pipeline.schemas.take_plain_json());
+        Ok(config)
     }
 }
 

@@ -239,7 +239,7 @@ impl Config {
 
     /// Relative paths in the text start from the folder of `path`.
     pub fn parse(text: &str, path: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        Self::of(&document::Document::parse(text, path, environment, |_| {})?, text, path)
+        Self::of(&document::Document::parse(&text::plain_lines(text), path, environment, |_| {})?, text, path)
     }
 
     fn of(document: &document::Document, text: &str, path: &Path) -> Result<Self> {

@@ -7,6 +7,7 @@ mod store;
 use std::{collections::BTreeMap, path::PathBuf, thread, time::Duration};
 
 use onceward_engine::Span;
+use onceward_formats::Registry;
 use serde::Serialize;
 
 use crate::{
@@ -110,6 +111,11 @@ impl Doctor {
             let patient = kafka::Patient { config, name, pipeline, hosts: self.hosts, stored, timeout };
             patient.examine(&mut cluster, &mut notes);
             settings::pipeline(pipeline, &mut notes);
+            match pipeline.schemas.registry().map(Registry::probe) {
+                Some(Ok(())) => notes.ok("registry", "its schema registry answers"),
+                Some(Err(why)) => notes.fault("registry-unreachable", why, "check format.registry, and that server"),
+                None => {}
+            }
             (cluster.findings, notes.findings)
         };
         // Side by side, so that a cluster that does not answer is waited for once.

@@ -1,6 +1,6 @@
 //! The lines of a test's file. One whose only member starts with `$` is a step, and any other is an event.
 
-use std::{collections::BTreeMap, io::BufRead, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use onceward_engine::{Header, Name, Pointer, Span, Time};
@@ -154,11 +154,9 @@ fn first_field(json: &str) -> Option<String> {
 
 /// Each step, with its file and line.
 pub fn read(file: &Path) -> Result<impl Iterator<Item = Result<(String, Step)>>> {
-    let lines = text::open(file)?.lines().zip(1..);
-    let lines = lines.filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
-    Ok(lines.map(move |(line, number)| {
+    Ok(text::filled_lines(text::open(file)?).map(move |(number, line)| {
         let at = format!("{}:{number}", file.display());
-        let step = line.map_err(|error| text::unreadable(file, &error)).and_then(|line| parse(line.trim()));
+        let step = line.map_err(|error| text::unreadable(file, &error)).and_then(|line| parse(&line));
         Ok((at.clone(), step.map_err(|problem| problem.at(at))?))
     }))
 }
