@@ -276,6 +276,13 @@ fn onceward_test_reads_events_as_the_pipeline_does() {
     let lines = format!("\u{feff}{framed}\r\n\r\n\u{feff}{}\r{} \n", plain("a"), plain("b"));
     fs::write(folder.path().join("events.jsonl"), lines).unwrap();
 
-    let said = run(onceward().arg("test").arg(probe()).arg("events.jsonl").current_dir(folder.path())).ok();
-    assert_says(said, &[r#""count":3,"sum":4,"chain":1024"#]);
+    let test = || run(onceward().arg("test").arg(probe()).arg("events.jsonl").current_dir(folder.path()));
+    assert_says(test().ok(), &[r#""count":3,"sum":4,"chain":1024"#]);
+
+    for (lines, why) in
+        [("[{}]", "an array"), ("{\n}", "the next line"), ("# a", "no comments"), ("{\"n\":NaN}", "column 6")]
+    {
+        fs::write(folder.path().join("events.jsonl"), lines).unwrap();
+        assert_says(test().failed(), &["events.jsonl:1", why]);
+    }
 }

@@ -41,6 +41,19 @@ pub fn filled_lines(text: impl BufRead) -> impl Iterator<Item = (usize, io::Resu
     (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(String::is_empty))
 }
 
+/// Why a line of a `.jsonl` file is not a JSON object, if it is not.
+pub fn why_no_object(line: &str) -> Option<String> {
+    let why = match serde_json::from_str::<serde::de::IgnoredAny>(line) {
+        _ if line.starts_with('[') => "it starts an array, which `jq -c '.[]'` turns into lines".into(),
+        _ if line.starts_with(['#', '/', '`']) => "JSON has no comments or fences".into(),
+        Err(error) if error.is_eof() => "it ends too soon, or goes on in the next line, which `jq -c .` mends".into(),
+        Err(error) => error.to_string().replace(" line 1", ""),
+        Ok(_) if line.starts_with('{') => return None,
+        Ok(_) => "it is another kind of value".into(),
+    };
+    Some(format!("this line is not a JSON object: {why}"))
+}
+
 pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
     let problem = Problem::invalid("unreadable-file", format!("cannot read {}: {error}", path.display()));
     if error.kind() == io::ErrorKind::InvalidData { problem.fix("save it as UTF-8") } else { problem }

@@ -106,7 +106,7 @@ impl<'a> Reading<'a> {
         let name = name.strip_prefix('/').unwrap_or(&name);
         Fault::undecodable(match self.value(place) {
             Ok(Some(_)) => format!("{name} must be a string that is not empty, or a number"),
-            _ => format!("the message has no {name}, where the event's {what} should be"),
+            _ => format!("the message has no {name}; format.{what} is \"{place}\""),
         })
     }
 

@@ -122,10 +122,8 @@ impl Produce {
         let refuse = |what: String, fix: &str| {
             Problem::invalid("bad-line", format!("{what}; nothing was sent")).fix(format!("{fix}, or pass --raw"))
         };
-        let checked = serde_json::from_str::<serde::de::IgnoredAny>(line);
-        if !self.raw && (checked.is_err() || !line.starts_with('{')) {
-            let at = checked.err().map_or(String::new(), |error| format!(" (column {})", error.column()));
-            return Err(refuse(format!("this line is not a JSON object{at}"), "put each event on one line of its own"));
+        if let Some(why) = text::why_no_object(line).filter(|_| !self.raw) {
+            return Err(refuse(why, "put each event on one line of its own"));
         }
         let key = self.key.as_ref().and_then(|pointer| pointer.text(line));
         if let Some(pointer) = self.key.as_ref().filter(|_| key.is_none() && !self.raw) {

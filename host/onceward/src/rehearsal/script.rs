@@ -163,7 +163,7 @@ pub fn read(file: &Path) -> Result<impl Iterator<Item = Result<(String, Step)>>>
 
 fn parse(line: &str) -> Result<Step> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(line).map_err(|error| {
-        bad(format!("this line is not a JSON object (column {})", error.column()))
+        bad(text::why_no_object(line).unwrap_or(error.to_string()))
             .fix(r#"put each event on one line of its own; for other bytes, write {"$message":{"text":"…"}}"#)
     })?;
     let is_step = |name: &str| Step::VARIANTS.contains(&name);
