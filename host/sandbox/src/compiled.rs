@@ -5,7 +5,12 @@ use std::sync::Arc;
 use onceward_engine::{Plugin, Policy};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
-use crate::{Guest, Host, Unfit, instance::Instance};
+use crate::{
+    Guest, Host, Unfit,
+    instance::Instance,
+    runtimes::{Runtime, Runtimes},
+    split,
+};
 
 pub(crate) const HANDLER: &str = "onceward:plugin/handler@0.1.0";
 
@@ -16,14 +21,40 @@ pub struct Compiled {
     pub(crate) describe: ComponentExportIndex,
     pub(crate) init: ComponentExportIndex,
     pub(crate) handle: ComponentExportIndex,
+    /// Other components find these for as long as they are held.
+    _runtimes: Vec<Arc<Runtime>>,
 }
 
 impl Compiled {
-    pub(crate) fn new(linker: &Linker<Host>, wasm: &[u8]) -> Result<Self, Unfit> {
+    pub(crate) fn new(linker: &Linker<Host>, runtimes: &Runtimes, wasm: &[u8]) -> Result<Self, Unfit> {
         check_preamble(wasm)?;
+        // Whatever is wrong with the parts, only the whole can be judged in the terms of its author.
+        match Self::from_parts(linker, runtimes, wasm) {
+            Ok(Some(compiled)) => return Ok(compiled),
+            Ok(None) => {}
+            Err(error) => tracing::debug!("compiling the component whole, since its parts failed: {error:#}"),
+        }
         let component = Component::from_binary(linker.engine(), wasm)
             .map_err(|error| Unfit::new("invalid-wasm", format!("the component does not compile: {error:#}")))?;
+        Self::link(linker, &component, Vec::new())
+    }
 
+    fn from_parts(linker: &Linker<Host>, runtimes: &Runtimes, wasm: &[u8]) -> wasmtime::Result<Option<Self>> {
+        let parts = split::split(wasm)?;
+        if parts.runtimes.is_empty() {
+            return Ok(None);
+        }
+        let component = Component::from_binary(linker.engine(), parts.component.as_slice())?;
+        let (mut linker, mut held) = (linker.clone(), Vec::new());
+        for (name, wasm) in parts.runtimes {
+            let (runtime, module) = runtimes.compile(linker.engine(), wasm)?;
+            linker.root().module(&name, &module)?;
+            held.push(runtime);
+        }
+        Ok(Some(Self::link(&linker, &component, held)?))
+    }
+
+    fn link(linker: &Linker<Host>, component: &Component, runtimes: Vec<Arc<Runtime>>) -> Result<Self, Unfit> {
         let missing = |export: &str| {
             let fix = "mark a function with #[handler], or build against the `plugin` world of wit/plugin.wit";
             Unfit::new("missing-export", format!("the component does not export {export}; {fix}"))
@@ -34,11 +65,11 @@ impl Compiled {
         };
         let (describe, init, handle) = (function("describe")?, function("init")?, function("handle")?);
 
-        let linked = linker.instantiate_pre(&component).map_err(|error| {
+        let linked = linker.instantiate_pre(component).map_err(|error| {
             let offered = "this host offers the imports of wit/plugin.wit, and WASI 0.2 without HTTP";
             Unfit::new("unknown-import", format!("{error:#}; {offered}"))
         })?;
-        Ok(Self { linked, describe, init, handle })
+        Ok(Self { linked, describe, init, handle, _runtimes: runtimes })
     }
 
     /// What the plugin says of itself, under the default limits. Its `init` is not called.

@@ -12,6 +12,8 @@ mod host;
 mod instance;
 mod limits;
 mod logs;
+mod runtimes;
+mod split;
 mod trap;
 mod unfit;
 mod wasi;
@@ -21,6 +23,7 @@ use std::{path::Path, sync::Arc};
 pub use compiled::Compiled;
 pub use guest::Guest;
 use host::Host;
+use runtimes::Runtimes;
 pub use unfit::Unfit;
 use wasmtime::{
     Cache, CacheConfig, Config, Engine, Memory, MemoryType, Store, WasmBacktraceDetails,
@@ -32,18 +35,19 @@ use wasmtime::{
 #[derive(Clone)]
 pub struct Sandbox {
     linker: Arc<Linker<Host>>,
+    runtimes: Arc<Runtimes>,
 }
 
 impl Sandbox {
     /// With a folder, compiled plugins are cached there. They are native code, so only the host may write to it.
     pub fn new(cache: Option<&Path>) -> Result<Self, String> {
         let linker = engine(cache).and_then(|engine| linker(&engine)).map_err(|error| format!("{error:#}"))?;
-        Ok(Self { linker: linker.into() })
+        Ok(Self { linker: linker.into(), runtimes: Arc::default() })
     }
 
-    /// Takes seconds for a large component, on all cores.
+    /// The first component of an interpreted language takes many seconds, on all cores. Later ones share its runtime.
     pub fn compile(&self, wasm: &[u8]) -> Result<Compiled, Unfit> {
-        Compiled::new(&self.linker, wasm)
+        Compiled::new(&self.linker, &self.runtimes, wasm)
     }
 }
 
@@ -55,6 +59,8 @@ fn engine(cache: Option<&Path>) -> wasmtime::Result<Engine> {
     if !tracing::enabled!(target: "plugin", tracing::Level::DEBUG) {
         config.wasm_backtrace_max_frames(None);
     }
+    // An interpreter's heap has gaps. Only as one image is it mapped into a fresh instance, and not copied.
+    config.memory_guaranteed_dense_image_size(64 << 20);
     if let Some(folder) = cache {
         let mut settings = CacheConfig::new();
         settings.with_directory(std::path::absolute(folder)?);

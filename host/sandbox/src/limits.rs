@@ -64,6 +64,9 @@ impl Memory {
         } else if most.is_some_and(|most| desired > most) {
             return Ok(false);
         }
+        if self.at_start > 0 {
+            tracing::debug!(bytes = used - self.at_start, "a plugin's memory has grown since its start");
+        }
         self.used = used;
         Ok(true)
     }

@@ -5,6 +5,7 @@ mod component;
 mod limits;
 mod logs;
 mod rig;
+mod runtimes;
 mod traps;
 mod unfit;
 mod wasi;
