@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 usage() {
     cat <<'END'
 ./x test [ARGS]    get the servers that the tests need, then lint and test everything; ARGS go to the test programs
-./x lint           check the formatting, and run clippy with warnings denied
+./x lint           check the formatting, and run clippy, ruff, mypy, eslint and tsc with warnings denied
 ./x fmt            format everything
 ./x soak [TIME]    run the simulation and the random chaos test side by side, for 90s, 30m or 8h (10m if not given)
 ./x bench [ARGS]   run the benchmark; `./x bench --help` lists ARGS
@@ -15,6 +15,10 @@ END
 
 # Guest code has workspaces of its own. Here they are built natively, into one folder.
 guests=(sdk plugins tests/plugins)
+python_plugin=tests/plugins/conform-python
+python_code=(sdk/python templates/python "$python_plugin/src")
+js_plugin=tests/plugins/conform-js
+js_code=(sdk/js templates/js "$js_plugin/src")
 
 if [ "$(id -u)" = 0 ]; then
     # Under root, PostgreSQL runs as another user, who cannot read root's home.
@@ -119,13 +123,48 @@ need_chromium() {
             "or set ONCEWARD_TEST_CHROMIUM and ONCEWARD_TEST_CHROMEDRIVER to the two programs."
 }
 
-# console SCRIPT: runs a script of the console's package.json, with the tools that its lock file names.
+# npm_tools FOLDER: installs what its lock file names.
+npm_tools() {
+    has npm || fail "npm is missing, and the checks need it. Install Node.js (apt install npm, brew install node)."
+    [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || step npm --prefix "$1" ci --ignore-scripts
+}
+
+# console SCRIPT: runs a script of the console's package.json.
 console() {
-    local folder=host/onceward/console
-    has npm || fail "npm is missing, and the console's checks need it. Install Node.js (apt install npm, brew install node)."
-    [ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] ||
-        step npm --prefix "$folder" ci --ignore-scripts
-    step npm --prefix "$folder" run --silent "$1"
+    npm_tools host/onceward/console
+    step npm --prefix host/onceward/console run --silent "$1"
+}
+
+# js TOOL ARGS and py TOOL ARGS: the tools for all code in a language are those of its conformance plugin.
+js() {
+    npm_tools "$js_plugin"
+    step "$js_plugin/node_modules/.bin/$1" "${@:2}"
+}
+
+py() {
+    local tools=$python_plugin/.venv/bin
+    if [ ! "$tools/installed" -nt "$python_plugin/requirements.txt" ]; then
+        step python3 -m venv "$python_plugin/.venv" ||
+            fail "Python 3.11 or later is missing. Install it (apt install python3-venv, brew install python)."
+        (cd "$python_plugin" && step .venv/bin/pip install --quiet --requirement requirements.txt)
+        touch "$tools/installed"
+    fi
+    step "$tools/$1" "${@:2}"
+}
+
+# The types are checked against bindings that are made from the WIT.
+lint_languages() {
+    rm -rf target/wit
+    py ruff format --check --no-cache "${python_code[@]}"
+    py ruff check --no-cache "${python_code[@]}"
+    py componentize-py --quiet --wit-path wit --world plugin bindings target/wit/python
+    local mypy=(mypy --strict --cache-dir target/mypy --follow-imports silent)
+    MYPYPATH=target/wit/python py "${mypy[@]}" sdk/python/src sdk/python/tests "$python_plugin/src"
+    py "${mypy[@]}" templates/python
+    js prettier --check --print-width 120 "${js_code[@]}"
+    js eslint --max-warnings 0 --config "$js_plugin/eslint.config.js" "${js_code[@]}"
+    js jco guest-types wit --quiet --out-dir target/wit/js
+    js tsc --project "$js_plugin"
 }
 
 format() {
@@ -139,6 +178,7 @@ lint() {
     local workspace
     format --check
     console lint
+    lint_languages
     for workspace in "${guests[@]}"; do
         guest "$workspace" clippy --all-targets -- --deny warnings
     done
@@ -150,11 +190,16 @@ run_tests() {
     for workspace in "${guests[@]}"; do
         guest "$workspace" test -- "$@"
     done
+    py pytest --quiet -p no:cacheprovider sdk/python/tests
+    js tsx --test sdk/js/tests/*.test.ts
     # A first build of the plugins takes minutes, which no test's deadline should have to cover.
     host build --bins
     local plugin target=${CARGO_TARGET_DIR:-target}
+    ONCEWARD_TEST_BUILT=$(cd "$target" && pwd)/built-plugins
+    export ONCEWARD_TEST_BUILT
     for plugin in plugins/*/src tests/plugins/*/src; do
-        step "$target/release/onceward" build "${plugin%/src}" --out "$target/plugin.wasm"
+        plugin=${plugin%/src}
+        step "$target/release/onceward" build "$plugin" --out "$ONCEWARD_TEST_BUILT/${plugin//\//-}.wasm"
     done
     # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
     RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} host test --no-fail-fast -- "$@"
@@ -204,6 +249,8 @@ lint) lint ;;
 fmt)
     format
     console format
+    py ruff format --no-cache "${python_code[@]}"
+    js prettier --write --print-width 120 --log-level warn "${js_code[@]}"
     ;;
 bench)
     need_postgres conda_postgres system_postgres

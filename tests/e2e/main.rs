@@ -18,6 +18,7 @@ mod exactness;
 mod facts;
 mod formats;
 mod heartbeats;
+mod languages;
 mod monitoring;
 mod moving;
 mod pace;

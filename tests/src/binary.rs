@@ -75,6 +75,11 @@ pub fn plugin(folder: &str, features: &[&str]) -> PathBuf {
     static BUILT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let components = build_folder().join("test-plugins");
     let name = [&[folder], features].concat().join("+").replace('/', "-");
+    // `./x test` has just built these, and in Python or JavaScript even a build with no change takes seconds.
+    let ready = env::var_os("ONCEWARD_TEST_BUILT").map(|folder| Path::new(&folder).join(format!("{name}.wasm")));
+    if let Some(ready) = ready.filter(|ready| ready.is_file()) {
+        return ready;
+    }
     let component = components.join(format!("{name}.wasm"));
 
     let mut built = BUILT.lock();

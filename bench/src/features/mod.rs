@@ -3,6 +3,7 @@
 mod formats;
 mod interfaces;
 mod keeping;
+mod languages;
 mod moving;
 mod operations;
 mod plugins;
@@ -28,6 +29,8 @@ pub enum Feature {
     List,
     /// A plugin swap under load
     Swap,
+    /// The same plugin in Rust, Python and TypeScript
+    Languages,
     /// What poison, waiting items and a held key cost the other keys
     Trouble,
     /// Import and export, of as many lines as `--events`
@@ -66,6 +69,7 @@ impl Feature {
             Self::Wallet => plugins::wallet(postgres),
             Self::List => plugins::list(postgres),
             Self::Swap => operations::swap(postgres),
+            Self::Languages => languages::compare(postgres, events),
             Self::Trouble => trouble::neighbours(postgres),
             Self::Moving => moving::in_and_out(postgres, events),
             Self::Timers => trouble::timers(postgres),

@@ -1,5 +1,8 @@
-//! Builds a Rust plugin's source folder into a component.
+//! Builds a plugin's source folder into a component.
 
+mod js;
+mod project;
+mod python;
 mod toolchain;
 
 use std::{
@@ -14,15 +17,25 @@ use serde::Deserialize;
 use toolchain::{TARGET, Toolchain};
 use wit_component::ComponentEncoder;
 
-/// Builds the crate in `dir` and returns the component. Progress and the compiler's diagnostics go to stderr.
+/// Builds the plugin in `dir` and returns the component. Progress and the compiler's diagnostics go to stderr.
 ///
 /// Any number of threads and processes may call this at once.
 pub fn build(dir: &Path, features: &[&str]) -> Result<Vec<u8>> {
-    ensure!(
-        dir.join("Cargo.toml").is_file(),
-        "{} has no Cargo.toml; name the folder of a Rust plugin's source",
-        dir.display()
-    );
+    let has = |manifest| dir.join(manifest).is_file();
+    let build = match () {
+        () if has("Cargo.toml") => return build_rust(dir, features),
+        () if has("pyproject.toml") => python::build,
+        () if has("package.json") => js::build,
+        () => bail!(
+            "{} has no Cargo.toml, pyproject.toml or package.json; name the folder of a plugin's source",
+            dir.display()
+        ),
+    };
+    ensure!(features.is_empty(), "only a Rust plugin has features");
+    build(&dir.canonicalize()?)
+}
+
+fn build_rust(dir: &Path, features: &[&str]) -> Result<Vec<u8>> {
     let dir = dir.canonicalize()?;
     let toolchain = Toolchain::find(&dir)?;
 

@@ -14,10 +14,8 @@ use crate::{
 };
 
 /// Each with the parts of the repository that are its SDK.
-const LANGUAGES: &[(&str, &[&str])] = &[
-    // A line for each.
-    ("rust", &["sdk/Cargo.toml", "sdk/src", "sdk/macros"]),
-];
+const LANGUAGES: &[(&str, &[&str])] =
+    &[("rust", &["sdk/Cargo.toml", "sdk/src", "sdk/macros"]), ("python", &["sdk/python"]), ("js", &["sdk/js"])];
 /// Every language has the first. The others are the Rust plugins in `plugins/`, with `templates/NAME` around them.
 const TEMPLATES: [&str; 4] = ["gift-card", "trade-state", "risk-feature", "reconcile"];
 
