@@ -156,3 +156,23 @@ fn an_apply_waits_only_if_it_changes_grants_or_deploys() {
     bob.cli(&["approvals", "approve", "3"]).ok();
     assert_ne!(live(), was);
 }
+
+#[test]
+fn an_import_and_a_repair_wait_but_a_check_of_the_file_does_not() {
+    let pipeline = Pipeline::new(Store::sqlite(), 1);
+    let host = Host::start(&pipeline.config(&probe(), "").toml("[admin.approval]\nchanges = [\"repair\"]"));
+    let [ann, bob] = ["ann", "bob"].map(|who| User::first(&host).make(who, json!({&pipeline.name: "operate"})));
+    pipeline.feed([count("other", 1)]);
+    ann.post(&pipeline.route("pause"), json!({})).ok();
+
+    let line = json!({"key": "k", "state": {"sum": 1}});
+    assert_eq!(ann.post(&pipeline.route("import?dry_run=true"), line.clone()).status, 200);
+    let import = held(ann.post(&pipeline.route("import"), line));
+    let repair = held(ann.send(Method::PUT, &pipeline.route("keys/j?reason=lost"), r#"{"state":{"sum":2}}"#));
+    held(ann.post(&pipeline.route("adopt?reason=mend"), json!({"from": "rebuild", "keys": ["k"]})));
+    assert_eq!([pipeline.state("k"), pipeline.state("j")], [Value::Null, Value::Null]);
+    for request in [import, repair] {
+        assert_eq!(approve(&bob, &request).ok()["status"], "done");
+    }
+    assert_eq!([&pipeline.state("k")["sum"], &pipeline.state("j")["sum"]], [1, 2]);
+}

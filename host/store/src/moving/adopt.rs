@@ -48,6 +48,8 @@ pub enum Objection {
     #[strum(to_string = "the plugin writes across keys, and the two differ in the events of another; pause the \
                          pipeline, have the dry run follow it, and settle the dead letters")]
     OtherKeys,
+    #[strum(to_string = "it was erased, and the dry run still has its events; erase it there too")]
+    Erased,
     #[strum(to_string = "it changed meanwhile; try again")]
     Changed,
 }
@@ -108,6 +110,8 @@ impl PipelineStore {
             let (id, ours, theirs) = pair?;
             if theirs.is_none() && ours.as_ref().is_some_and(|ours| ours.is_imported) {
                 adoption.has_unknown_history = true;
+            } else if let Some((_, theirs)) = ours.as_ref().zip(theirs.as_ref()).filter(|(ours, _)| is_erased(ours)) {
+                adoption.refuse(&theirs.key, Objection::Erased);
             } else if let Some(objection) =
                 objection_to_records(ours.as_ref(), theirs.as_ref(), given_up.contains(&*id), horizon)
             {
@@ -143,6 +147,11 @@ impl PipelineStore {
             self.log(db, actor, "adopt", json!({ "from": from.name, "count": count, "job": job.id }))
         })
     }
+}
+
+/// An event that has no key cannot be applied, so this one's was blanked.
+fn is_erased(record: &Record) -> bool {
+    record.key.is_keyless() && record.status == "applied" && !record.is_imported
 }
 
 fn objection_to_keys(ours: &Key, theirs: &Key, state_version: u32) -> Option<Objection> {

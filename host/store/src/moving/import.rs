@@ -117,9 +117,10 @@ impl Import<'_> {
             }
             Entry::BusinessKey(name) => self.business_keys.insert(name, ()).is_some(),
             Entry::Key { name, state, timers } => {
-                // Against the store, a key's second line is judged as any other.
-                if self.keys.contains_key(&name) {
-                    self.flush()?;
+                if let Some((_, was, had)) = self.keys.get(&name).filter(|_| !self.replace)
+                    && !(*was == state && same_timers(had, &timers))
+                {
+                    return Err(clash(line, &name));
                 }
                 self.bytes += state.as_ref().map_or(0, |state| state.json.len()) + timers.len() * ENTRY_BYTES;
                 self.keys.insert(name, (line, state, timers)).is_some()
@@ -166,10 +167,7 @@ impl Import<'_> {
                 self.imported.known += 1;
                 continue;
             } else if !self.replace && (key.state.is_some() || !key.timers.is_empty()) {
-                return Err(Error::Data(format!(
-                    "line {line}: the key {name:?} has another state or other timers, in the pipeline or on an \
-                     earlier line; if this line is to win, ask to replace them"
-                )));
+                return Err(clash(line, &name));
             }
             let expected = key.version.replace(fresh_token());
             key.set_state(state);
@@ -207,4 +205,11 @@ impl Import<'_> {
         let query = "SELECT id FROM onceward_sources WHERE pipeline = $1 AND topic = $2 AND kafka_partition = 0";
         Ok(self.db.one::<(i64,)>(query, &partition)?.0)
     }
+}
+
+fn clash(line: u64, key: &Name) -> Error {
+    Error::Data(format!(
+        "line {line}: the key {key:?} has another state or other timers, in the pipeline or on an earlier line; \
+         if this line is to win, ask to replace them"
+    ))
 }
