@@ -17,7 +17,8 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates tzdata \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --create-home onceward
+    && useradd --uid 10001 --create-home onceward \
+    && install --directory --owner onceward /var/lib/onceward
 COPY --from=build /out/onceward /usr/local/bin/
 COPY --from=build /out/plugins /usr/share/onceward
 COPY deploy/onceward.toml /etc/onceward/

@@ -7,15 +7,17 @@ name: onceward
 
 services:
   onceward:
-    build: { context: .., dockerfile: deploy/Dockerfile }
-    environment:
+    build: &build { context: .., dockerfile: deploy/Dockerfile }
+    environment: &environment
       INSTANCE_ID: onceward-0
       ONCEWARD_TOKEN: ${ONCEWARD_TOKEN:?choose the admin token}
       DB_PASSWORD: ${DB_PASSWORD:?choose the database password}
       # Until these two are set, alerts wait in the store, and orders that need a credit score go to review.
       ALERT_WEBHOOK: ${ALERT_WEBHOOK:-http://alerts.invalid}
       CREDIT_URL: ${CREDIT_URL:-http://credit.invalid/score}
-    volumes: ["./onceward.toml:/etc/onceward/onceward.toml:ro"]
+    volumes:
+      - &config ./onceward.toml:/etc/onceward/onceward.toml:ro
+      - archive:/var/lib/onceward
     ports: ["127.0.0.1:7700:7700"]
     restart: unless-stopped
     stop_grace_period: 30s
@@ -50,14 +52,10 @@ services:
       retries: 12
 
   topics:
-    image: apache/kafka:4.0.0
-    entrypoint: [bash, -ec]
-    command:
-      - |
-        for topic in {trade-events,risk-events,ledger-entries,statement-lines}{,-dlq} risk-decisions; do
-          /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092 \
-            --create --if-not-exists --topic "$$topic" --partitions 12
-        done
+    build: *build
+    command: [topics, apply]
+    environment: *environment
+    volumes: [*config]
     depends_on:
       kafka: { condition: service_healthy }
 
@@ -78,5 +76,6 @@ services:
     command: [valkey-server, --save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
 
 volumes:
+  archive:
   kafka:
   postgres:

@@ -1,4 +1,4 @@
-# A StatefulSet for its stable pod names, which are the hosts' static ids in their groups. It has no volume to keep.
+# A StatefulSet for its stable pod names, which are the hosts' static ids in their groups.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -23,6 +23,8 @@ spec:
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -65,11 +67,24 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/onceward, readOnly: true }
             - { name: scratch, mountPath: /tmp }
+            - { name: archive, mountPath: /var/lib/onceward }
       volumes:
         - name: config
           configMap: { name: onceward-config }
         - name: scratch
           emptyDir: {}
+        - name: archive
+          persistentVolumeClaim: { claimName: onceward-archive }
+---
+# One folder for all hosts. With the archive in a bucket, remove this and its volume.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: onceward-archive
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: { storage: 100Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -71,7 +71,7 @@ groups:
 
       - alert: OncewardAlarm
         expr: >-
-          max by (pipeline, code) (onceward_alarm{code=~"outbox-refused|outbox-stuck|store-restored|unfit-plugin"})
+          max by (pipeline, code) (onceward_alarm{code=~"archive-.+|outbox-refused|outbox-stuck|store-restored|unfit-plugin"})
         for: 2m
         labels: { severity: ticket }
         annotations:

@@ -345,13 +345,7 @@ fn a_span_is_replayed_byte_for_byte_in_each_partitions_order() {
     archive.pipeline.send(mixed(0..6000));
     // So that files have several row groups, and only the stop writes the last of them.
     let host = Host::start(&archive.config("buffer = '256KiB'"));
-    host.wait_until("all to be read", || {
-        let page = host.get("/metrics").body;
-        let counts = page.lines().filter(|line| {
-            ["messages_total", "buffered"].iter().any(|it| line.starts_with(&format!("onceward_archive_{it}")))
-        });
-        counts.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() == 6000.0
-    });
+    host.wait_until("all to be read", || host.archive_intake() == 6000);
     host.terminate();
     assert_eq!(archive.position(), 6000);
 

@@ -169,6 +169,14 @@ impl Host {
         value.unwrap_or_else(|| panic!("there is no {sample} in:\n{page}"))
     }
 
+    /// How many messages its archive has written or holds.
+    pub fn archive_intake(&self) -> usize {
+        let page = Reply::to(self.request(Method::GET, "/metrics")).body;
+        let names = ["onceward_archive_messages_total", "onceward_archive_buffered"];
+        let samples = page.lines().filter(|line| names.iter().any(|name| line.starts_with(name)));
+        samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as usize
+    }
+
     /// Uploads a component as the pipeline's plugin.
     #[track_caller]
     pub fn deploy(&self, pipeline: &str, component: &Path) -> Reply {

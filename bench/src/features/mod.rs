@@ -1,6 +1,7 @@
 //! Onceward alone, a feature at a time, each through the interface that its users call. Every run checks its result.
 
 mod formats;
+mod archive;
 mod interfaces;
 mod keeping;
 mod languages;
@@ -53,6 +54,8 @@ pub enum Feature {
     Retention,
     /// The order backlog in each format
     Formats,
+    /// The archive on the order backlog, and on ten times as much
+    Archive,
     /// Each CLI command and console page, on a large store
     Interfaces,
 }
@@ -81,6 +84,7 @@ impl Feature {
             Self::Hosts => shapes::hosts(postgres),
             Self::Retention => keeping::retention(postgres, events),
             Self::Formats => formats::beside_the_envelope(postgres),
+            Self::Archive => archive::archive(postgres),
             Self::Interfaces => interfaces::on_a_large_store(postgres),
         }
     }

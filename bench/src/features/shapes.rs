@@ -51,7 +51,7 @@ pub fn hosts(postgres: &Postgres) -> Figures {
     ]
 }
 
-fn drain_orders(postgres: &Postgres, partitions: i32, hosts: usize, events: usize) -> (Rig, f64) {
+pub fn drain_orders(postgres: &Postgres, partitions: i32, hosts: usize, events: usize) -> (Rig, f64) {
     let (rig, orders) =
         (Rig::new(postgres, &[partitions]).start(hosts, TRADE_STATE, ""), backlog::orders(scaled(events)));
     let rate = rig.drain([&mut orders.events()]);

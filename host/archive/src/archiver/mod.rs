@@ -104,6 +104,8 @@ impl Archiver {
         feed: Box<dyn Feed>,
         report: Arc<Mutex<Report>>,
     ) -> Self {
+        // A new feed tells only of changes.
+        report.lock().group_trouble = None;
         Self {
             signature: format!("{}{}:archive", onceward_runtime::origin::SIGNATURE, store.id()),
             settings,
