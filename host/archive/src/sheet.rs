@@ -53,6 +53,7 @@ static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_dictionary_enabled(false)
+        .set_offset_index_disabled(true)
         .set_statistics_enabled(EnabledStatistics::None);
     for column in ["generation", "kafka_partition", "kafka_offset", "kafka_timestamp"] {
         properties = properties
@@ -64,7 +65,7 @@ static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
 
 /// What a writer takes for itself, and for each row group's description.
 const WRITER: usize = 12 << 10;
-const ROW_GROUP: usize = 4 << 10;
+const ROW_GROUP: usize = 6 << 10;
 
 pub struct Sheet {
     partition: Partition,
@@ -91,6 +92,14 @@ struct Blobs {
     bytes: Vec<u8>,
     lengths: Vec<u32>,
     levels: Vec<i16>,
+}
+
+impl Rows {
+    fn memory(&self) -> usize {
+        let blobs = [&self.keys, &self.bodies, &self.names, &self.values];
+        let of_blobs = blobs.map(|it| it.bytes.capacity() + 4 * it.lengths.capacity() + 2 * it.levels.capacity());
+        16 * self.offsets.capacity() + 2 * self.repeats.capacity() + of_blobs.iter().sum::<usize>()
+    }
 }
 
 impl Blobs {
@@ -127,14 +136,13 @@ impl Sheet {
         Self { partition, generation, rows: Rows::default(), writer: None }
     }
 
-    /// Returns about how much memory the row takes until it is compressed.
+    /// Returns by how much the memory of the uncompressed rows has grown.
     pub fn push(&mut self, message: &Message, timestamp: Time, headers: Option<&[Header]>) -> usize {
-        let rows = &mut self.rows;
+        let (before, rows) = (self.rows.memory(), &mut self.rows);
         rows.offsets.push(message.offset);
         rows.timestamps.push(timestamp);
         rows.keys.push(message.key.as_deref(), 1);
         rows.bodies.push(message.body.as_deref(), 1);
-        let mut weight = 48 + message.key.iter().chain(&message.body).map(Bytes::len).sum::<usize>();
         if headers.is_none_or(<[_]>::is_empty) {
             let level = if headers.is_some() { level::NO_HEADERS } else { level::UNREADABLE };
             rows.names.levels.push(level);
@@ -145,14 +153,13 @@ impl Sheet {
             rows.names.push(Some(name), level::HEADER);
             rows.values.push(value.as_deref(), level::VALUE);
             rows.repeats.push((index > 0).into());
-            weight += 16 + name.len() + value.as_ref().map_or(0, Vec::len);
         }
-        weight
+        rows.memory() - before
     }
 
     /// The memory that its compressed rows take.
     pub fn packed(&self) -> usize {
-        self.writer.as_ref().map_or(0, |it| WRITER + it.bytes_written() + ROW_GROUP * it.flushed_row_groups().len())
+        self.writer.as_ref().map_or(0, |it| WRITER + it.inner().capacity() + ROW_GROUP * it.flushed_row_groups().len())
     }
 
     pub fn compress(&mut self) -> Result<()> {
