@@ -121,6 +121,14 @@ fn a_config_that_is_unsound_is_refused_with_its_fix() {
 }
 
 #[test]
+fn a_dry_run_needs_no_right_to_emit_and_what_it_reads_is_not_archived() {
+    let dry_run = ORDERS.replace("plugin", "dry_run = true, plugin");
+    let config = format!("{CLUSTER}\n{dry_run}\narchive.url = 'a'\naccess.'orders.dry-run'.read = ['trade-']");
+    assert_eq!(column(topics(&config, &["--json"]).json().as_array().unwrap(), "archive"), [Value::Null, Value::Null]);
+    assert_hides(topics(&config, &["acls", "--principal", "ow"]).ok(), "Write");
+}
+
+#[test]
 fn acls_match_the_rules_and_stay_text_in_a_shell() {
     let orders = ORDERS.replace("plugin", "emit_mode = 'transactional', plugin");
     let config = format!("{CLUSTER}\n{orders}\narchive.url = 'a'");

@@ -1,4 +1,4 @@
-//! The archive on the order backlog, and on ten times as much.
+//! The archive on the order backlog.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -9,20 +9,14 @@ use super::Figures;
 use super::rig::{Rig, beside, mib, per_second};
 use super::shapes::drain_orders;
 use crate::backlog::{self, FULL_BATCHES};
+use crate::cpu;
 use crate::report::grouped;
-use crate::{cpu, scaled};
 
-const EVENTS: usize = 500_000;
-/// Enough for the embedded broker to hold the larger backlog.
-const PARTITIONS: i32 = 160;
-
-pub fn archive(postgres: &Postgres) -> Figures {
-    let (_, pipeline) = drain_orders(postgres, PARTITIONS, 1, EVENTS);
-    [EVENTS, 10 * EVENTS].into_iter().flat_map(|events| drain(postgres, scaled(events), pipeline)).collect()
-}
-
-fn drain(postgres: &Postgres, events: usize, pipeline: f64) -> Figures {
-    let (rig, orders) = (Rig::new(postgres, &[PARTITIONS]), backlog::orders(events));
+pub fn archive(postgres: &Postgres, events: usize) -> Figures {
+    let (_, pipeline) = drain_orders(postgres, 24, 1, events.min(600_000));
+    // Enough for the embedded broker to hold them all.
+    let partitions = (events / 40_000).max(24) as i32;
+    let (rig, orders) = (Rig::new(postgres, &[partitions]), backlog::orders(events));
     let (topic, records) = (&rig.topics[0], orders.events().len());
     rig.broker.produce_with(FULL_BATCHES, topic, orders.events());
     let idle = Config::new(&rig.broker, &rig.store).kafka("fetch.wait.max.ms", "2").toml("[archive]\nurl = 'archive'");
@@ -33,7 +27,7 @@ fn drain(postgres: &Postgres, events: usize, pipeline: f64) -> Figures {
     };
 
     // The clock starts once the group is joined.
-    let joined = format!("SELECT count(*) = {PARTITIONS} AS done FROM onceward_archive");
+    let joined = format!("SELECT count(*) = {partitions} AS done FROM onceward_archive");
     rig.time(&joined, || apply(&idle.clone().toml(&format!("[topics.{topic}]\narchive = 'forever'"))));
     let before = cpu::of_process(host.pid());
     let took = rig.time(&format!("SELECT sum(next_offset) = {records} AS done FROM onceward_archive"), || {

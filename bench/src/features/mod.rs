@@ -1,7 +1,7 @@
 //! Onceward alone, a feature at a time, each through the interface that its users call. Every run checks its result.
 
-mod formats;
 mod archive;
+mod formats;
 mod interfaces;
 mod keeping;
 mod languages;
@@ -54,7 +54,7 @@ pub enum Feature {
     Retention,
     /// The order backlog in each format
     Formats,
-    /// The archive on the order backlog, and on ten times as much
+    /// The archive on an order backlog of `--events`, beside the pipeline
     Archive,
     /// Each CLI command and console page, on a large store
     Interfaces,
@@ -84,7 +84,7 @@ impl Feature {
             Self::Hosts => shapes::hosts(postgres),
             Self::Retention => keeping::retention(postgres, events),
             Self::Formats => formats::beside_the_envelope(postgres),
-            Self::Archive => archive::archive(postgres),
+            Self::Archive => archive::archive(postgres, events),
             Self::Interfaces => interfaces::on_a_large_store(postgres),
         }
     }

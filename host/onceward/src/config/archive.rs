@@ -101,8 +101,11 @@ impl ArchiveConfig {
         anchored.anchor(folder);
         let is_for_bucket =
             self.credentials.is_some() || self.endpoint.is_some() || self.region.is_some() || self.ca_file.is_some();
-        let readers =
-            config.pipelines.iter().flat_map(|(name, it)| it.topics.iter().map(move |topic| (name, it, topic)));
+        let readers = config
+            .pipelines
+            .iter()
+            .filter(|(_, it)| !it.dry_run)
+            .flat_map(|(name, it)| it.topics.iter().map(move |topic| (name, it, topic)));
         let archived = config.archived();
         let twice = readers.clone().find(|(_, it, topic)| archived.get(*topic).is_some_and(|at| at.0 != it.cluster));
 
@@ -134,7 +137,9 @@ impl Config {
     /// The topics that the archive keeps, each with its cluster and for how long.
     pub fn archived(&self) -> BTreeMap<String, (String, Keep)> {
         let Some(archive) = &self.archive else { return BTreeMap::new() };
-        let read = self.pipelines.values().flat_map(|it| it.topics.iter().map(|topic| (topic, &it.cluster)));
+        // A dry run may read what was replayed from the archive.
+        let real = self.pipelines.values().filter(|it| !it.dry_run);
+        let read = real.flat_map(|it| it.topics.iter().map(|topic| (topic, &it.cluster)));
         let named = self.topics.iter().filter(|(_, it)| it.archive.is_some()).map(|(topic, it)| (topic, &it.cluster));
         let kept = read.chain(named).filter_map(|(topic, cluster)| {
             let Archived(keep) = self.topics.get(topic).and_then(|it| it.archive).unwrap_or(archive.retention);

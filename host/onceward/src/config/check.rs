@@ -49,7 +49,7 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
                 format!("{name} and {other} share a consumer group, so each would see only some of the events");
             return refuse(&["pipelines", name, "group"], &detail, "give each a group of its own");
         } else if let Some((key, detail, fix)) =
-            access::denial(config, pipeline.group(name), &pipeline.topics, &pipeline.emit)
+            access::denial(config, pipeline.group(name), &pipeline.topics, pipeline.emits_to())
         {
             return refuse(&["pipelines", name, if key == "read" { "topics" } else { key }], &detail, &fix);
         }

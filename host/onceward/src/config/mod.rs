@@ -291,6 +291,11 @@ impl PipelineConfig {
         self.group.as_deref().unwrap_or(name)
     }
 
+    /// The topics that its emits reach. A dry run's reach none.
+    pub fn emits_to(&self) -> &[String] {
+        if self.dry_run { &[] } else { &self.emit }
+    }
+
     /// The settings as the plugin gets them.
     pub fn settings_json(&self) -> String {
         serde_json::to_string(&self.settings).expect("TOML's keys are strings")

@@ -77,12 +77,12 @@ pub fn acls(config: &Config, principal: Option<&str>) -> Result<BTreeSet<Acl>> {
             rule.emit.iter().for_each(|prefix| allow("Write", "topic", "prefixed", prefix));
         } else {
             reads.iter().for_each(|topic| allow("Read", "topic", "literal", topic));
-            pipeline.iter().flat_map(|it| &it.emit).for_each(|topic| allow("Write", "topic", "literal", topic));
+            pipeline.iter().flat_map(|it| it.emits_to()).for_each(|topic| allow("Write", "topic", "literal", topic));
         }
         if pipeline.is_some_and(|it| it.dlq != DlqForm::Off) {
             reads.iter().for_each(|topic| allow("Write", "topic", "literal", &dlq_of(topic)));
         }
-        if pipeline.is_some_and(|it| it.emit_mode == EmitMode::Transactional) {
+        if pipeline.is_some_and(|it| it.emit_mode == EmitMode::Transactional && !it.dry_run) {
             // The store's id follows. A group of the same name keeps the number of the last send.
             let relay = format!("{group}-relay-");
             allow("Write", "transactional-id", "prefixed", &relay);

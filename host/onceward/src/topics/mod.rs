@@ -34,7 +34,7 @@ pub fn list(config: &Config) -> Vec<Listed> {
     let archived = config.archived();
     let listed = BTreeSet::from_iter(registered.chain(used)).into_iter().map(|(cluster, name)| {
         let topic = config.topics.get(name).filter(|topic| topic.cluster == *cluster);
-        let users = |topics: fn(&PipelineConfig) -> &Vec<String>| {
+        let users = |topics: fn(&PipelineConfig) -> &[String]| {
             let users = config.pipelines.iter().filter(|(_, it)| it.cluster == *cluster && topics(it).contains(name));
             users.map(|(name, _)| name.clone()).collect()
         };
@@ -47,7 +47,7 @@ pub fn list(config: &Config) -> Vec<Listed> {
             retention: topic.and_then(|topic| topic.retention).map(|keep| keep.to_string()),
             archive: archived.get(name).map(|(_, keep)| keep.to_string()),
             read_by: users(|pipeline| &pipeline.topics),
-            emitted_by: users(|pipeline| &pipeline.emit),
+            emitted_by: users(PipelineConfig::emits_to),
         }
     });
     listed.collect()
