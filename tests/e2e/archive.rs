@@ -155,10 +155,13 @@ fn survives_kills(archive: &Archive) {
     let (pipeline, config) = (&archive.pipeline, archive.config("flush_every = '300ms'\nbuffer = '64KiB'"));
     let hosts = [Host::start(&config), Host::start(&config)];
     let is_done = AtomicBool::new(false);
-    let sent = || pipeline.broker.watermarks(&pipeline.topic).iter().map(|(_, end)| end).sum::<i64>();
+    // Every partition passes where it now ends, so each has an owner that works.
     let wait_progress = || {
-        let goal = sent() + 50;
-        wait_until("the archive to move", PATIENCE, || archive.position() >= goal);
+        let ends = pipeline.broker.watermarks(&pipeline.topic).into_iter().enumerate();
+        let passed = ends.map(|(number, (_, end))| format!("(kafka_partition = {number} AND next_offset > {end})"));
+        let passed = Vec::from_iter(passed);
+        let rows = format!("onceward_archive WHERE {}", passed.join(" OR "));
+        wait_until("the archive to move", PATIENCE, || pipeline.store.count(&rows) == passed.len());
     };
     thread::scope(|scope| {
         let began = SystemTime::now();
