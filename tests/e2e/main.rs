@@ -14,6 +14,7 @@ mod dead_letters;
 mod deploys;
 mod doctor;
 mod erasure;
+mod errors;
 mod exactness;
 mod facts;
 mod formats;
