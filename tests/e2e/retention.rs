@@ -2,6 +2,8 @@
 
 use std::thread;
 
+use reqwest::Method;
+
 use crate::rig::*;
 
 #[test]
@@ -70,6 +72,23 @@ fn odd_times_neither_move_the_horizon_nor_get_round_it() {
 }
 
 #[test]
+fn an_imported_id_is_a_duplicate_or_too_old_and_never_new() {
+    let pipeline = Pipeline::new(Store::sqlite(), 1);
+    let host = pipeline.start("retention = \"30d\"\nstart_paused = true");
+    let [dated, undated] = [1, 2].map(|n| count("k", n).at(from_now(-40 * 24 * 3600)));
+    let lines =
+        [json!({"event_id": dated.id, "occurred_at": dated.occurred_at.to_string()}), json!({"event_id": undated.id})];
+    let import = host.request(Method::POST, &pipeline.route("import")).bearer_auth(TOKEN);
+    Reply::to(import.body(lines.map(|line| line.to_string()).join("\n"))).ok();
+    host.post(&pipeline.route("resume"), json!({})).ok();
+    host.wait_until("the dated record to be pruned", || pipeline.record(&dated).is_null());
+
+    pipeline.feed([&dated, &undated]);
+    assert_eq!([pipeline.audit(&dated), pipeline.audit(&undated)], [["dead"], ["duplicate"]]);
+    assert_eq!(pipeline.state("k"), Value::Null);
+}
+
+#[test]
 fn two_hosts_stay_exact_while_pruning_races_with_redeliveries() {
     let pipeline = Pipeline::new(Store::postgres(), 4);
     let config = pipeline.config(&probe(), "retention = \"1s\"\ndlq = \"off\"");
@@ -85,7 +104,7 @@ fn two_hosts_stay_exact_while_pruning_races_with_redeliveries() {
         // A duplicate keeps its record for another second, so each event is left alone for longer than that.
         for few in events.chunks(10).take_while(|_| !done()) {
             pipeline.send(few);
-            thread::sleep(std::time::Duration::from_millis(50));
+            thread::sleep(std::time::Duration::from_millis(75));
         }
         done()
     });

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
@@ -46,8 +47,11 @@ pub fn retention(postgres: &Postgres, events: usize) -> Figures {
     host.wait_until("the horizon", || rig.store.count("onceward_pipelines WHERE horizon > 0") == 1);
     let event = |number: usize| Event::new("Count", format!("more-{}", number / EVENTS_PER_KEY), json!({"n": 1}));
     rig.pause_and_send([&mut (0..traffic).map(event)]);
-    let began = Instant::now();
+    host.wait_until("a step to wait", || rig.store.count("pg_locks WHERE NOT granted") > 0);
     drop(lock);
+    // The rest that follows so long a step.
+    sleep(Duration::from_secs(1));
+    let began = Instant::now();
     let goal = events + 2 * traffic;
     let took = rig.time_resume(&format!("SELECT sum(next_offset) >= {goal} AS done FROM onceward_progress"));
     let patience = PATIENCE * (1 + events as u32 / 1_000_000);

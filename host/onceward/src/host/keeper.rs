@@ -20,6 +20,8 @@ use super::Pipeline;
 
 /// How long a job waits after a step, or the whole of it, has failed.
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// A step that took very long was waiting for a lock, and not working.
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Keeper {
@@ -62,7 +64,8 @@ impl Pipeline {
             let warn = |error: &Error| tracing::warn!(pipeline = pipeline.name, "{name} will go on later: {error}");
             let mut began = Instant::now();
             let mut pace = |failure: Option<&Error>| {
-                thread::sleep(failure.inspect(|error| warn(error)).map_or(rest * began.elapsed(), |_| AFTER_FAILURE));
+                let rest = (rest * began.elapsed()).min(LONGEST_REST);
+                thread::sleep(failure.inspect(|error| warn(error)).map_or(rest, |_| AFTER_FAILURE));
                 began = Instant::now();
                 pipeline.is_started()
             };

@@ -1,7 +1,9 @@
 //! What pruning takes and leaves, and that no commit can slip past it.
 
 use onceward_engine::{Action, Failure, Time};
+use onceward_runtime::Store as _;
 use onceward_store::Selection;
+use onceward_tests::{PATIENCE, wait_until};
 
 use crate::rig::{Rig, START, operator};
 
@@ -57,6 +59,26 @@ fn a_commit_that_was_judged_by_an_older_horizon_is_fenced(mut rig: Rig) {
     let batch = rig.seal(again);
     assert_eq!(rig.commit(batch).1, Err(Failure::Fenced));
     assert_eq!(rig.count("k"), Some(1));
+}
+
+#[test]
+fn the_horizon_waits_for_a_commit_that_has_passed_its_check() {
+    let mut rig = Rig::on(onceward_tests::Store::postgres());
+    rig.send(&[("Count", "e", "k")]);
+    // The commit is held at its key, which comes after its fence and before its records.
+    let mut lock = rig.db.connect();
+    lock.query("BEGIN; SELECT 1 FROM onceward_keys FOR UPDATE").unwrap();
+    let event = rig.event("Count", "f", "k");
+    let batch = rig.seal(vec![event]);
+    rig.lane.commit(batch);
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    wait_until("the commit to wait", PATIENCE, || rig.db.count(waiting) > 0);
+
+    // On a slow machine the commit may give up first. Otherwise it is still to come, and must find the record.
+    let pruned = rig.pipeline.prune(START + 1, &mut |_| true);
+    drop(lock);
+    let (_, committed) = rig.outcome();
+    assert!(pruned.is_err() || committed.is_err(), "{pruned:?}");
 }
 
 fn every_page_is_pruned_and_no_other_pipeline(mut rig: Rig) {
