@@ -163,7 +163,7 @@ fn backlog(series: &mut Series, pipeline: &Pipeline, status: &PipelineStatus) {
     }
     let codes = pipeline.store.open_codes().unwrap_or_default().into_iter().map(|open| (open.code, open.count as f64));
     series.gauge("dead_letters_by_code", "Dead letters that wait for a person, by code").by("code", codes);
-    if let Ok(horizon @ 1..) = pipeline.store.horizon() {
+    if let Ok(horizon) = pipeline.store.horizon() {
         series.gauge("horizon_timestamp_seconds", "Events that occurred earlier are too old").set(horizon as f64 / 1e3);
     }
     if let Ok(alerts) = pipeline.store.alert_counts() {
