@@ -1,6 +1,6 @@
 //! Reads single values out of JSON text without building a tree, and without changing their digits.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, marker::PhantomData};
 
 use arrayvec::ArrayVec;
 use serde::{
@@ -66,8 +66,8 @@ impl<'a> Document<'a> {
         self.is_partial = !text.starts_with('{');
         let read = match self.is_partial {
             true => check(text),
-            false => members(text, |name, value| match scalar(name) {
-                Some(Cow::Borrowed(name)) if !self.members.is_full() => self.members.push((name, value)),
+            false => members(text, |Word(name), value| match name {
+                Cow::Borrowed(name) if !self.members.is_full() => self.members.push((name, value)),
                 _ => self.is_partial = true,
             }),
         };
@@ -116,19 +116,24 @@ fn children<'a>(json: &'a str, step: &str, mut take: impl FnMut(&'a str)) -> boo
         index.and_then(|index| elements.get(index)).into_iter().for_each(|element| take(element.get()));
         return true;
     }
-    members(json, |name, value| {
-        if scalar(name).is_some_and(|name| name == step) {
+    members(json, |name: &RawValue, value| {
+        if scalar(name.get()).is_some_and(|name| name == step) {
             take(value);
         }
     })
     .is_ok()
 }
 
-/// Shows `visit` the JSON of each name and value in an object.
-fn members<'a>(json: &'a str, visit: impl FnMut(&'a str, &'a str)) -> serde_json::Result<()> {
-    struct Members<F>(F);
+/// A string that is borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for Members<F> {
+/// Shows `visit` each name in an object, and the JSON of its value.
+fn members<'a, N: Deserialize<'a>>(json: &'a str, visit: impl FnMut(N, &'a str)) -> serde_json::Result<()> {
+    struct Members<N, F>(F, PhantomData<N>);
+
+    impl<'de, N: Deserialize<'de>, F: FnMut(N, &'de str)> Visitor<'de> for Members<N, F> {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -136,15 +141,15 @@ fn members<'a>(json: &'a str, visit: impl FnMut(&'a str, &'a str)) -> serde_json
         }
 
         fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
-            while let Some((name, value)) = members.next_entry::<&RawValue, &RawValue>()? {
-                self.0(name.get(), value.get());
+            while let Some((name, value)) = members.next_entry::<N, &RawValue>()? {
+                self.0(name, value.get());
             }
             Ok(())
         }
     }
 
     let mut reader = serde_json::Deserializer::from_str(json);
-    reader.deserialize_map(Members(visit))?;
+    reader.deserialize_map(Members(visit, PhantomData))?;
     reader.end()
 }
 
