@@ -16,7 +16,7 @@ END
 # Guest code has workspaces of its own. Here they are built natively, into one folder.
 guests=(sdk plugins tests/plugins)
 python_plugin=tests/plugins/conform-python
-python_code=(sdk/python templates/python "$python_plugin/src")
+python_code=(sdk/python templates/python tests/producers "$python_plugin/src")
 js_plugin=tests/plugins/conform-js
 js_code=(sdk/js templates/js "$js_plugin/src")
 
@@ -80,17 +80,20 @@ need_valkey() {
     say "Valkey is in $ONCEWARD_TEST_VALKEY_BIN"
 }
 
+# venv FOLDER PROJECT: installs the project's requirements.txt into a Python environment in that folder.
+venv() {
+    step python3 -m venv "$1" ||
+        fail "Python 3.11 or later is missing. Install it (apt install python3-venv, brew install python)."
+    (cd "$2" && step "$1/bin/pip" install --quiet --requirement requirements.txt)
+    touch "$1/bin/installed"
+}
+
 # Other people's libraries make the bytes that the formats are tested with.
 need_producers() {
-    local pins=tests/producers/requirements.txt
-    local venv=$cache/producers-$(cksum <"$pins" | cut -d ' ' -f 1)
-    if [ ! -e "$venv/installed" ]; then
-        step python3 -m venv --clear "$venv" ||
-            fail "Python 3.11 or later is missing. Install it (apt install python3-venv, brew install python)."
-        step "$venv/bin/pip" install --quiet --requirement "$pins"
-        touch "$venv/installed"
-    fi
-    export ONCEWARD_TEST_PRODUCERS_PYTHON=$venv/bin/python
+    local folder
+    folder=$cache/producers-$(cksum <tests/producers/requirements.txt | cut -d ' ' -f 1)
+    [ -e "$folder/bin/installed" ] || venv "$folder" tests/producers
+    export ONCEWARD_TEST_PRODUCERS_PYTHON=$folder/bin/python
 }
 
 need_seaweedfs() {
@@ -143,12 +146,7 @@ js() {
 
 py() {
     local tools=$python_plugin/.venv/bin
-    if [ ! "$tools/installed" -nt "$python_plugin/requirements.txt" ]; then
-        step python3 -m venv "$python_plugin/.venv" ||
-            fail "Python 3.11 or later is missing. Install it (apt install python3-venv, brew install python)."
-        (cd "$python_plugin" && step .venv/bin/pip install --quiet --requirement requirements.txt)
-        touch "$tools/installed"
-    fi
+    [ "$tools/installed" -nt "$python_plugin/requirements.txt" ] || venv "$PWD/$python_plugin/.venv" "$python_plugin"
     step "$tools/$1" "${@:2}"
 }
 
