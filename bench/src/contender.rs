@@ -1,9 +1,11 @@
 //! The consumers that are compared, and how each is started.
 
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fmt};
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 use onceward_tests::{Config, Host, Postgres, Store, Workdir, plugin, unique};
 
 use crate::backlog::Backlog;
@@ -119,6 +121,17 @@ impl Running {
             Self::Onceward(host) => host.peak_rss(),
             Self::Native(workdir) => workdir.peak_rss(),
         }
+    }
+
+    /// How long it waited for its consumer group, by its log. The native consumers join none.
+    pub fn joining(&self) -> Duration {
+        let Self::Onceward(host) = self else { return Duration::ZERO };
+        let log = host.log();
+        let [ready, assigned] = ["the admin API is at", "assigned"].map(|words| {
+            let time = log.lines().find(|line| line.contains(words)).and_then(|line| line.split(' ').next());
+            time.and_then(|time| time.parse::<Timestamp>().ok()).unwrap_or_else(|| panic!("no {words:?} in:\n{log}"))
+        });
+        assigned.duration_since(ready).try_into().unwrap_or_default()
     }
 
     pub fn assert_running(&mut self) {

@@ -17,6 +17,8 @@ pub const POLL: Duration = Duration::from_millis(20);
 
 pub struct Run {
     pub records: usize,
+    /// From the launch of the process to its first commit, apart from the group join.
+    pub start: Duration,
     /// One for each commit that was seen.
     pub samples: Vec<Sample>,
     /// From produce to commit, at a steady rate.
@@ -53,7 +55,7 @@ impl Run {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "first commit after {:.2?}", self.samples[0].at)?;
+        write!(f, "first commit after {:.2?}", self.start)?;
         self.rate().iter().try_for_each(|rate| write!(f, ", {rate:.0} events/s"))?;
         self.p99.iter().try_for_each(|p99| write!(f, ", p99 {p99:.1?}"))
     }
@@ -93,13 +95,14 @@ pub fn run(contender: Contender, backlog: &Backlog, part: &Range<usize>, store: 
     }
     let cpu_after = sample_cpu();
     let Watch { running, samples, .. } = watch;
+    let start = samples[0].at.saturating_sub(running.joining());
     drop(running);
     changes.inspect(|topic| backlog.assert_emitted(topic));
 
     // The first commit's events were handled before the clock started.
     let events = Some((part.len() - samples[0].done) as f64).filter(|events| *events > 0.0);
     let cpu = std::array::from_fn(|of| Some((cpu_after[of]? - cpu_before[of]?) / events?));
-    Run { records: part.len(), samples, p99, cpu }
+    Run { records: part.len(), start, samples, p99, cpu }
 }
 
 struct Watch {

@@ -65,7 +65,7 @@ pub fn of_race(workload: &Workload, rows: &[Row]) -> Vec<Verdict> {
     let ratio = |first: Option<f64>, second: Option<f64>| Some(first? / second?);
     let p99 = |row: &Row| median(&row.runs, |run| Some(run.p99?.as_secs_f64() * 1e3));
     let rate = |row: &Row| median(&row.runs, Run::rate);
-    let start = median(&ours.runs, |run| Some(run.samples[0].at.as_secs_f64()));
+    let start = median(&ours.runs, |run| Some(run.start.as_secs_f64()));
 
     for (row, target) in rows.iter().filter_map(|row| Some((row, row.entry.target?))) {
         match (workload.kind, row.entry.contender) {
