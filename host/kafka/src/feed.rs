@@ -122,8 +122,8 @@ impl KafkaFeed {
 }
 
 impl Feed for KafkaFeed {
-    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String> {
-        self.inspector.inspect(partitions, since)
+    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Option<Log>>, String> {
+        self.inspector.inspect_led(partitions, since)
     }
 
     fn read(&mut self, starts: Vec<(Arc<Source>, i64)>) {

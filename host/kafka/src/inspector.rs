@@ -30,8 +30,8 @@ pub struct Inspector {
     deadline: Instant,
 }
 
-/// A partition, and the id of its topic.
-type Described = BTreeMap<Partition, Option<String>>;
+/// A partition, the id of its topic, and whether it has a leader.
+type Described = BTreeMap<Partition, (Option<String>, bool)>;
 
 impl Inspector {
     pub(crate) fn new(client: Client<Consumer>) -> Self {
@@ -56,11 +56,23 @@ impl Inspector {
 
     /// These partitions' logs, in order. With a time, it also finds the first offset since then.
     pub fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String> {
+        let logs = self.inspect_led(partitions, since)?;
+        partitions.iter().zip(logs).map(|(partition, log)| log.ok_or_else(|| self.leaderless(partition))).collect()
+    }
+
+    /// The same, with none for a partition that has no leader. Asking about that one would fail all of them.
+    pub fn inspect_led(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Option<Log>>, String> {
         self.begin();
         let described = self.describe(partitions.iter().map(|partition| &*partition.topic))?;
         if let Some(missing) = partitions.iter().find(|partition| !described.contains_key(partition)) {
             return Err(self.explain(&format!("inspect {missing}"), "the topic has no such partition"));
         }
+        let led = Vec::from_iter(partitions.iter().filter(|partition| described[partition].1).cloned());
+        let mut logs = self.logs(&led, since, &described)?.into_iter();
+        Ok(partitions.iter().map(|partition| if described[partition].1 { logs.next() } else { None }).collect())
+    }
+
+    fn logs(&self, partitions: &[Partition], since: Option<Time>, described: &Described) -> Result<Vec<Log>, String> {
         let marks = self.marks(partitions)?;
         let lows = self.offsets(partitions, Offset::Beginning, false)?;
         // The end is read before the time is looked up. An event that came between them would else be passed over.
@@ -68,7 +80,7 @@ impl Inspector {
         let found = since.map(|time| self.offsets(partitions, Offset::Offset(time.max(0)), false)).transpose()?;
         let cluster = self.client.cluster_id();
         let log = |(index, mark)| Log {
-            origin: Origin { cluster: cluster.clone(), topic: described[&partitions[index]].clone(), mark },
+            origin: Origin { cluster: cluster.clone(), topic: described[&partitions[index]].0.clone(), mark },
             low: lows[index],
             high: highs[index],
             since: found.as_ref().map(|found| if found[index] < 0 { highs[index] } else { found[index] }),
@@ -79,7 +91,12 @@ impl Inspector {
     /// Where all partitions of these topics end.
     pub fn ends(&mut self, topics: &[String]) -> Result<Vec<End>, String> {
         self.begin();
-        let (partitions, ids): (Vec<_>, Vec<_>) = self.describe(topics.iter().map(String::as_str))?.into_iter().unzip();
+        let described = self.describe(topics.iter().map(String::as_str))?;
+        if let Some((partition, _)) = described.iter().find(|(_, (_, is_led))| !is_led) {
+            return Err(self.leaderless(partition));
+        }
+        let (partitions, ids): (Vec<_>, Vec<_>) =
+            described.into_iter().map(|(partition, (id, _))| (partition, id)).unzip();
         // In this order, traffic between the two requests does not look like an open transaction.
         let highs = self.offsets(&partitions, Offset::End, false)?;
         let stables = self.offsets(&partitions, Offset::End, true)?;
@@ -114,13 +131,18 @@ impl Inspector {
         let mut described = Described::new();
         for name in names {
             let topic = topics.iter().find(|topic| topic.name == name);
-            let found = topic.ok_or(Code::UnknownTopicOrPartition).and_then(|topic| Ok((topic.partitions?, &topic.id)));
-            let (count, id) = found.map_err(|code| match code {
+            let found =
+                topic.ok_or(Code::UnknownTopicOrPartition).and_then(|topic| Ok((topic.partitions.clone()?, &topic.id)));
+            let (partitions, id) = found.map_err(|code| match code {
                 Code::UnknownTopicOrPartition => self.explain(&format!("read topic {name}"), "it does not exist"),
                 code => self.explain(&format!("read topic {name}"), code),
             })?;
             let topic = Arc::<str>::from(name);
-            described.extend((0..count as i32).map(|number| (Partition { topic: topic.clone(), number }, id.clone())));
+            described.extend(
+                partitions
+                    .into_iter()
+                    .map(|(number, is_led)| (Partition { topic: topic.clone(), number }, (id.clone(), is_led))),
+            );
         }
         Ok(described)
     }
@@ -184,6 +206,10 @@ impl Inspector {
             answer.map_err(|code| self.explain(&format!("{action} of {partition}"), code))
         };
         partitions.iter().map(answer).collect()
+    }
+
+    fn leaderless(&self, partition: &Partition) -> String {
+        self.explain(&format!("read {partition}"), "it has no leader")
     }
 
     fn explain(&self, action: &str, cause: impl std::fmt::Display) -> String {

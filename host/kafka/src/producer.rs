@@ -7,7 +7,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
         mpsc,
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use rdkafka::{
 
 use crate::{
     Cluster,
-    client::{Client, IDLE},
+    client::{Client, DEADLINE, IDLE},
     native::{self, Event},
     properties,
     threads::Threads,
@@ -75,14 +75,23 @@ impl Producer {
         messages.iter().take(self.batch_messages).take_while(fits).count().max(1)
     }
 
-    /// A producer that has missed a deadline still holds those messages, and would send them among later ones.
+    /// A producer that gave up waiting still holds those messages, and would send them among later ones.
     pub fn is_usable(&self) -> bool {
         !self.is_overdue && self.client.safe().client().fatal_error().is_none()
     }
 
-    pub fn send(&mut self, messages: &[&Outgoing], partition: Option<i32>, deadline: Instant) -> Vec<Report> {
+    /// A new producer asks for its id when metadata comes from a broker that stays connected, as a bootstrap address
+    /// does not, or else after half a second.
+    pub fn hurry(&self, topic: &str) {
+        let fetch = || self.client.safe().client().fetch_metadata(Some(topic), Duration::from_millis(250));
+        _ = (0..3).find(|_| !fetch().is_ok_and(|metadata| metadata.orig_broker_id() < 0));
+    }
+
+    /// Waits for as long as reports keep coming. Each partition takes a request, and an idempotent producer has only
+    /// five under way to a broker, so no fixed time would do for every topic and network.
+    pub fn send(&mut self, messages: &[&Outgoing], partition: Option<i32>) -> Vec<Report> {
         let mut reports = vec![Report::Failed(Code::MessageTimedOut); messages.len()];
-        if messages.is_empty() || self.is_overdue || deadline <= Instant::now() {
+        if messages.is_empty() || self.is_overdue {
             return reports;
         }
         // Once one message of a topic cannot be queued, a later one must not slip past it.
@@ -101,14 +110,19 @@ impl Producer {
                 }
             }
         }
-        self.is_overdue = !self.client.flush(deadline.duration_since(Instant::now()));
-        for (index, result) in self.delivered.try_iter().flatten() {
-            reports[index] = match result {
-                Ok(()) => Report::Sent,
-                Err(code) if !is_refusal(code) => Report::Failed(code),
-                Err(code) if messages.len() == 1 => Report::Refused(code),
-                Err(code) => Report::Suspect(code),
-            };
+        let (mut heard_at, mut is_flushed) = (Instant::now(), false);
+        while !is_flushed && !self.is_overdue {
+            is_flushed = self.client.flush(DEADLINE / 10);
+            for (index, result) in self.delivered.try_iter().flatten() {
+                reports[index] = match result {
+                    Ok(()) => Report::Sent,
+                    Err(code) if !is_refusal(code) => Report::Failed(code),
+                    Err(code) if messages.len() == 1 => Report::Refused(code),
+                    Err(code) => Report::Suspect(code),
+                };
+                heard_at = Instant::now();
+            }
+            self.is_overdue = !is_flushed && heard_at.elapsed() >= DEADLINE;
         }
         if self.is_overdue {
             self.client.safe().purge(PurgeConfig::default().queue().inflight().non_blocking());

@@ -21,6 +21,9 @@ use crate::{
     properties::Role,
 };
 
+/// Well within a relay's lease.
+const A_WHILE: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Debug)]
 pub struct Transactional {
     /// The `transactional.id`, and the name of the group that keeps the number of the last send.
@@ -52,18 +55,26 @@ impl KafkaPublisher {
 
     /// [`Publisher::publish`], to this partition if one is given, whatever the messages' keys.
     pub fn publish_to(&mut self, partition: Option<i32>, messages: &[&Outgoing]) -> Vec<Delivery> {
+        self.send(partition, messages, Duration::MAX)
+    }
+
+    /// Begins no further round once this time has passed.
+    fn send(&mut self, partition: Option<i32>, messages: &[&Outgoing], time: Duration) -> Vec<Delivery> {
         if messages.is_empty() {
             return Vec::new();
         }
         let kept = self.plain.take().filter(Producer::is_usable);
-        let producer = match kept.map_or_else(|| Producer::new(&self.cluster, &self.cluster.config(Role::Producer)), Ok)
-        {
+        let fresh = || {
+            let producer = Producer::new(&self.cluster, &self.cluster.config(Role::Producer));
+            producer.inspect(|producer| producer.hurry(&messages[0].topic))
+        };
+        let producer = match kept.map_or_else(fresh, Ok) {
             Ok(producer) => self.plain.insert(producer),
             Err(reason) => return vec![Delivery::Failed(reason); messages.len()],
         };
-        let mut page = Page { producer, partition, deadline: Instant::now() + DEADLINE, failed: HashMap::new() };
+        let (mut page, began) = (Page { producer, partition, failed: HashMap::new() }, Instant::now());
         let (mut deliveries, mut rest) = (Vec::with_capacity(messages.len()), messages);
-        while !rest.is_empty() {
+        while deliveries.is_empty() || (!rest.is_empty() && began.elapsed() < time) {
             let round = rest.split_off(..page.producer.batchful(rest)).unwrap_or_default();
             page.send(round, &mut deliveries);
         }
@@ -74,6 +85,10 @@ impl KafkaPublisher {
 impl Publisher for KafkaPublisher {
     fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
         self.publish_to(None, messages)
+    }
+
+    fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+        self.send(None, messages, A_WHILE)
     }
 
     fn take_over(&mut self) -> Result<Option<i64>, String> {
@@ -109,7 +124,6 @@ impl Publisher for KafkaPublisher {
 struct Page<'a> {
     producer: &'a mut Producer,
     partition: Option<i32>,
-    deadline: Instant,
     /// Why, by topic and key.
     failed: HashMap<(&'a str, Option<&'a [u8]>), String>,
 }
@@ -119,7 +133,7 @@ impl<'a> Page<'a> {
         let key = |message: &'a Outgoing| (message.topic.as_str(), message.key.as_deref());
         let goes = Vec::from_iter(round.iter().map(|message| !self.failed.contains_key(&key(message))));
         let going = Vec::from_iter(round.iter().zip(&goes).filter_map(|(message, goes)| goes.then_some(*message)));
-        let mut reports = self.producer.send(&going, self.partition, self.deadline).into_iter();
+        let mut reports = self.producer.send(&going, self.partition).into_iter();
         for (&message, goes) in round.iter().zip(goes) {
             let report = if goes { reports.next() } else { None };
             let delivery = match report.filter(|_| !self.failed.contains_key(&key(message))) {
@@ -154,7 +168,7 @@ impl Session {
         let size = if *one_by_one { 1 } else { messages.len().max(1) };
         for (round, page) in messages.chunks(size).enumerate() {
             // One failure fails the messages behind it too, so a refusal is the likeliest cause.
-            let failures = self.producer.send(page, None, Instant::now() + DEADLINE).into_iter().enumerate();
+            let failures = self.producer.send(page, None).into_iter().enumerate();
             let cause = failures.min_by_key(|(_, report)| match report {
                 Report::Refused(_) => 0,
                 Report::Suspect(_) => 1,

@@ -89,7 +89,7 @@ impl<L: FnMut() -> Option<BTreeMap<Partition, i64>> + Send> Following<L> {
 }
 
 impl<L: FnMut() -> Option<BTreeMap<Partition, i64>> + Send> Feed for Following<L> {
-    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String> {
+    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Option<Log>>, String> {
         self.feed.inspect(partitions, since)
     }
 

@@ -76,16 +76,17 @@ pub fn out_of_range(offset: i64, log: &Log) -> Option<Stop> {
 pub fn interrupted(
     offset: i64,
     cause: Interruption,
-    inspect: impl FnOnce() -> Result<Vec<Log>, String>,
+    inspect: impl FnOnce() -> Result<Vec<Option<Log>>, String>,
 ) -> Result<Stop, String> {
     Ok(match cause {
         Interruption::Unreadable(why) => {
             stop("unreadable", format!("the record batch at offset {offset} cannot be read: {why}"))
         }
-        Interruption::OutOfRange => inspect()?
-            .first()
-            .and_then(|log| out_of_range(offset, log))
-            .unwrap_or_else(|| stop(RECREATED, format!("the log was truncated or made again below offset {offset}"))),
+        Interruption::OutOfRange => {
+            let log = inspect()?.pop().flatten().ok_or("a partition that must be looked into has no leader")?;
+            let truncated = || stop(RECREATED, format!("the log was truncated or made again below offset {offset}"));
+            out_of_range(offset, &log).unwrap_or_else(truncated)
+        }
     })
 }
 

@@ -89,7 +89,8 @@ pub struct Agenda {
 /// A member of the consumer group. It stays in the group however long nothing is taken from it.
 pub trait Feed: Send {
     /// Asks the broker about these partitions, in order. With a time, it also finds the first offset since then.
-    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String>;
+    /// One that has no leader just now has no log.
+    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Option<Log>>, String>;
     /// Reads these partitions from these offsets, and no others. Nothing of an earlier read is taken after this.
     fn read(&mut self, starts: Vec<(Arc<Source>, i64)>);
     /// Appends about `most` events, decoded and in each partition's order, and [`Input::Passed`] where a partition
@@ -145,8 +146,8 @@ pub trait Calls: Send {
 /// One stream of one pipeline's outbox.
 pub trait Outbox: Send {
     fn stream(&self) -> Stream;
-    /// The first rows that are not set aside, in the order of their ids. A page is bounded in rows and bytes.
-    fn pending(&mut self, except_topics: &[&str]) -> Result<Vec<Pending>, Failure>;
+    /// The first rows that are not set aside, in the order of their ids. A page is bounded in bytes too.
+    fn pending(&mut self, most: usize, except_topics: &[&str]) -> Result<Vec<Pending>, Failure>;
     /// Takes or extends the lease, unless another holder has it beyond `now`.
     fn lease(&mut self, holder: i64, now: Time, until: Time) -> Result<Leased, Failure>;
     /// Numbers the rows with the send that they are about to be part of. Fenced unless `holder` has the lease.
@@ -177,6 +178,10 @@ pub trait Publisher: Send {
     /// Sends the messages in order, and says what became of each. A message is never `Sent` when an earlier one for
     /// its topic and key is `Failed`.
     fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery>;
+    /// The same, but if sending is slow it may stop early, and answer for the first ones alone.
+    fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+        self.publish(messages)
+    }
     /// Fences any earlier transactional producer of this pipeline, and returns the last send that was committed.
     fn take_over(&mut self) -> Result<Option<i64>, String>;
     /// Sends all of the messages or none, and commits the send's number with them. `take_over` must come first, and

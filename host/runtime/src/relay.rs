@@ -13,6 +13,7 @@ const LEASE: Time = 5000;
 /// The holder looks often, since other hosts' commits cannot wake it.
 const BUSY_POLL: Time = 20;
 const IDLE_POLL: Time = 1000;
+const MOST_ROWS: usize = 8192;
 
 pub struct Relay {
     outbox: Box<dyn Outbox>,
@@ -22,6 +23,9 @@ pub struct Relay {
     leased_until: Time,
     /// Whether earlier transactional producers are fenced, and the rows of their last send are gone.
     has_taken_over: bool,
+    /// How many rows to send at once. A transaction is all or nothing, so it shrinks until one gets through.
+    page: usize,
+    is_idle: bool,
     /// Topics that failed, each with the reason and when to try it again. The other topics go on meanwhile.
     resting: BTreeMap<String, (String, Time)>,
     trouble: Option<String>,
@@ -40,6 +44,8 @@ impl Relay {
             holder: random.i64(1..),
             leased_until: 0,
             has_taken_over: false,
+            page: MOST_ROWS,
+            is_idle: false,
             resting: BTreeMap::new(),
             trouble: None,
             not_before: 0,
@@ -53,6 +59,7 @@ impl Relay {
         if now < self.not_before {
             return self.not_before;
         }
+        self.is_idle = false;
         match self.relay(now) {
             Ok(next) => {
                 self.trouble = None;
@@ -75,6 +82,11 @@ impl Relay {
         }
     }
 
+    /// Whether it found nothing to do, and so needs no turn until the outbox has rows.
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
     /// Why rows are not going out, if some are not.
     pub fn trouble(&self) -> Option<&str> {
         self.trouble.as_deref().or(self.resting.values().next().map(|(reason, _)| reason.as_str()))
@@ -82,13 +94,17 @@ impl Relay {
 
     fn relay(&mut self, now: Time) -> Result<Time, Failure> {
         let resting = self.resting.iter().filter(|(_, (_, until))| now < *until).map(|(topic, _)| topic.as_str());
-        let rows = self.outbox.pending(&resting.collect::<Vec<_>>())?;
+        // Without the lease, it only has to know whether there are any.
+        let most = if now < self.leased_until && self.has_taken_over { self.page } else { 1 };
+        let rows = self.outbox.pending(most, &resting.collect::<Vec<_>>())?;
         if rows.is_empty() {
             self.resting.retain(|_, (_, until)| now < *until);
+            self.is_idle = now >= self.leased_until && self.resting.is_empty();
             // Passing over a resting topic's rows is work for the store, so that is not done in a hurry.
             return Ok(now + if now < self.leased_until && self.resting.is_empty() { BUSY_POLL } else { IDLE_POLL });
         }
-        if self.leased_until - now < LEASE / 2 {
+        // Early, so that a slow send still ends within the lease, and no other host repeats it.
+        if self.leased_until - now < LEASE * 4 / 5 {
             match self.outbox.lease(self.holder, now, now + LEASE)? {
                 Leased::No => {
                     self.resting.clear();
@@ -117,7 +133,7 @@ impl Relay {
     }
 
     fn send(&mut self, rows: &[Pending], now: Time) -> Result<(), Failure> {
-        let deliveries = self.publisher.publish(&rows.iter().map(|row| &row.message).collect::<Vec<_>>());
+        let deliveries = self.publisher.publish_some(&rows.iter().map(|row| &row.message).collect::<Vec<_>>());
         let (mut sent, mut failed) = (Vec::new(), BTreeMap::new());
         for (row, delivery) in rows.iter().zip(deliveries) {
             match delivery {
@@ -150,8 +166,10 @@ impl Relay {
                 self.has_taken_over = false;
                 return Ok(());
             }
+            self.page = rows.len().div_ceil(4);
             return Err(Failure::Outage(aborted.reason));
         }
+        self.page = self.page.max(2 * rows.len()).min(MOST_ROWS);
         self.backoff.succeed();
         self.outbox.delete(&ids)
     }
@@ -164,6 +182,75 @@ impl Relay {
     fn complain(&self, reason: &str) {
         if self.trouble().is_none() {
             tracing::warn!(stream = <&str>::from(self.outbox.stream()), reason, "the outbox is not being sent");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        ops::Range,
+        sync::{Arc, Mutex},
+    };
+
+    use onceward_engine::{Outgoing, Stream};
+
+    use super::*;
+    use crate::Aborted;
+
+    /// An outbox of these ids, and a broker that is too slow for more than a hundred messages at once.
+    #[derive(Clone)]
+    struct Slow(Arc<Mutex<Range<i64>>>);
+
+    impl Outbox for Slow {
+        fn stream(&self) -> Stream {
+            Stream::Emits
+        }
+        fn pending(&mut self, most: usize, _: &[&str]) -> Result<Vec<Pending>, Failure> {
+            let message = Outgoing { stream: Stream::Emits, topic: "t".into(), key: None, headers: vec![], body: None };
+            Ok(self.0.lock().unwrap().clone().take(most).map(|id| Pending { id, message: message.clone() }).collect())
+        }
+        fn lease(&mut self, _: i64, _: Time, _: Time) -> Result<Leased, Failure> {
+            Ok(Leased::Still)
+        }
+        fn mark(&mut self, _: &[i64], _: i64, _: i64) -> Result<(), Failure> {
+            Ok(())
+        }
+        fn delete(&mut self, ids: &[i64]) -> Result<(), Failure> {
+            assert!(ids.len() <= 100, "rows were deleted that had not been sent");
+            ids.iter().for_each(|id| assert_eq!(self.0.lock().unwrap().next(), Some(*id)));
+            Ok(())
+        }
+        fn delete_send(&mut self, _: i64) -> Result<(), Failure> {
+            unreachable!("no send is ever in doubt")
+        }
+        fn set_aside(&mut self, _: i64, _: &str) -> Result<(), Failure> {
+            unreachable!("nothing is refused")
+        }
+    }
+
+    impl Publisher for Slow {
+        fn publish(&mut self, _: &[&Outgoing]) -> Vec<Delivery> {
+            unreachable!("a whole page would outlast the lease")
+        }
+        fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+            vec![Delivery::Sent; messages.len().min(100)]
+        }
+        fn take_over(&mut self) -> Result<Option<i64>, String> {
+            Ok(None)
+        }
+        fn publish_atomically(&mut self, messages: &[&Outgoing], _: i64) -> Result<(), Aborted> {
+            if messages.len() <= 100 { Ok(()) } else { Err(Aborted { reason: "too slow".into(), refused: None }) }
+        }
+    }
+
+    #[test]
+    fn a_broker_that_cannot_take_a_whole_page_still_gets_every_row() {
+        for transactional in [false, true] {
+            let slow = Slow(Arc::new(Mutex::new(0..3000)));
+            let mut relay = Relay::new(Box::new(slow.clone()), Box::new(slow.clone()), transactional, 1);
+            (0..1000).fold(1, |now, _| relay.turn(now));
+            assert!(slow.0.lock().unwrap().is_empty() && relay.is_idle());
         }
     }
 }

@@ -88,6 +88,7 @@ impl Store {
     pub fn find_pipeline(&self, name: &str) -> Result<Option<PipelineStore>> {
         let query = "SELECT id, created_at FROM onceward_pipelines WHERE name = $1";
         Ok(self.watch.read(|db| db.first(query, &cells![name]))?.map(|(id, created_at)| PipelineStore {
+            asked_at: Default::default(),
             store: self.clone(),
             id,
             name: name.into(),

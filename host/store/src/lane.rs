@@ -1,6 +1,11 @@
 //! The store as a lane uses it.
 
-use std::{ops::Range, sync::mpsc, thread};
+use std::{
+    ops::Range,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use onceward_engine::{
     Batch, Clock, Clocks, Command, Decoder, Digest, Failure, Hint, Index, Item, Key, Name, Partition, Reader, SourceId,
@@ -12,7 +17,7 @@ use crate::{
     Actor, Error, PipelineStore, Result,
     admin::{among, key_commands},
     codec, commit,
-    db::{Db, Transaction, cells},
+    db::{Db, Pool, Transaction, cells},
     fresh_token,
     tables::blame,
 };
@@ -22,6 +27,9 @@ pub(crate) const LOCKS: i32 = 0x6f6e_6365;
 
 /// Roughly the most bytes of dead letters that one page of commands brings.
 const PAGE_BYTES: i64 = 8 << 20;
+/// The next page is read only when this one is committed, so it is several of the engine's steps long: they overlap
+/// its commits, and share their cost. Fresh events wait for a page, which is why it is no longer.
+const PAGE_COMMANDS: usize = 8192;
 
 pub struct LaneStore {
     pipeline: PipelineStore,
@@ -48,6 +56,11 @@ impl PipelineStore {
         Ok(LaneStore { pipeline: self.clone(), decoder, host: host.into(), exclusive: None, commits })
     }
 
+    /// How long the lane has been waiting for an answer, if it is. Meanwhile it can say nothing itself.
+    pub fn lane_wait(&self) -> Option<Duration> {
+        self.asked_at.lock().map(|at| at.elapsed())
+    }
+
     fn commit(&self, batch: &Batch, exclusive: Option<Transaction>) -> Result<()> {
         let mut is_written = false;
         let write = |db: &mut Db| commit::write(db, self.id, batch).map(|()| is_written = true);
@@ -65,11 +78,18 @@ impl PipelineStore {
 
 impl LaneStore {
     fn read<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
-        Ok(self.pipeline.pool.read(|db| work(db, self.pipeline.id))?)
+        self.wait(|pool| pool.read(|db| work(db, self.pipeline.id)))
     }
 
     fn write<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
-        Ok(self.pipeline.pool.write(|db| work(db, self.pipeline.id))?)
+        self.wait(|pool| pool.write(|db| work(db, self.pipeline.id)))
+    }
+
+    fn wait<T>(&self, work: impl FnOnce(&Pool) -> Result<T>) -> Answer<T> {
+        *self.pipeline.asked_at.lock() = Some(Instant::now());
+        let result = work(&self.pipeline.pool);
+        *self.pipeline.asked_at.lock() = None;
+        Ok(result?)
     }
 }
 
@@ -274,7 +294,7 @@ impl onceward_runtime::Store for LaneStore {
         let (letters, mut commands): (Vec<codec::ItemRow>, _) = self.read(|db, _| {
             let sizes = format!(
                 "SELECT c.id, CAST(COALESCE(length(i.body), length(c.state), 0) AS BIGINT)
-                 FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT 1024) c
+                 FROM (SELECT * FROM onceward_commands WHERE {ours} AND due <= $1 ORDER BY id LIMIT {PAGE_COMMANDS}) c
                  LEFT JOIN onceward_items i ON i.id {} ORDER BY c.id",
                 db.equals("c.item")
             );
@@ -315,14 +335,13 @@ impl onceward_runtime::Store for LaneStore {
     }
 
     fn set_exclusive(&mut self, exclusive: bool) -> Answer<()> {
-        let pool = &self.pipeline.pool;
         match self.exclusive.take() {
             Some(held) if exclusive => self.exclusive = Some(held),
-            Some(held) => pool.finish(held, |_| Ok(()))?,
+            Some(held) => self.wait(|pool| pool.finish(held, |_| Ok(())))?,
             // An SQLite store has one host, so there is nobody to exclude.
-            None if exclusive && pool.is_postgres() => {
-                self.exclusive =
-                    Some(pool.begin(&format!("SELECT pg_advisory_xact_lock({LOCKS}, {})", self.pipeline.id))?);
+            None if exclusive && self.pipeline.pool.is_postgres() => {
+                let lock = format!("SELECT pg_advisory_xact_lock({LOCKS}, {})", self.pipeline.id);
+                self.exclusive = Some(self.wait(|pool| pool.begin(&lock))?);
             }
             None => {}
         }

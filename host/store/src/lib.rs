@@ -20,7 +20,10 @@ mod retention;
 mod sweep;
 mod tables;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub use admin::*;
 pub use archive::{ArchiveMove, ArchivePosition};
@@ -33,6 +36,7 @@ pub use lookup::Query;
 pub use moving::{Adoption, Entry, Extent, Imported, Objection, TouchedKey, same_timers};
 use onceward_engine::Time;
 pub use outbox::StoredOutbox;
+use parking_lot::Mutex;
 pub use sweep::Pace;
 
 use crate::db::{Database, Pool, Use, cells};
@@ -57,6 +61,8 @@ pub struct PipelineStore {
     name: Arc<str>,
     created_at: Time,
     pool: Arc<Pool>,
+    /// When the lane asked what it is now waiting for.
+    asked_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Store {
@@ -101,7 +107,7 @@ impl Store {
 
     fn part(&self, name: &str, id: i64, created_at: Time) -> PipelineStore {
         let pool = Arc::new(Pool::new(self.database.clone(), Use::Pipeline(id), Duration::from_secs(15)));
-        PipelineStore { store: self.clone(), id, name: name.into(), created_at, pool }
+        PipelineStore { store: self.clone(), id, name: name.into(), created_at, pool, asked_at: Arc::default() }
     }
 }
 

@@ -1,29 +1,45 @@
 //! The outbox as a relay uses it.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use onceward_engine::{Failure, Outgoing, Stream, Time};
 use onceward_runtime::{Leased, Outbox, Pending};
 
 use crate::{
-    PipelineStore,
+    PipelineStore, Store,
     codec::unpack_headers,
     commit::{self, unfenced},
     db::cells,
 };
 
-const MOST_ROWS: usize = 8192;
-const PAGE_BYTES: usize = 8 << 20;
+/// A page ends with the row that reaches this.
+const PAGE_BYTES: i64 = 8 << 20;
+/// A row up to this size is read at once. A larger one is read only when it is known to fit the page.
+const SMALL: i64 = 1024;
+const SIZE: &str = "COALESCE(length(kafka_key), 0) + COALESCE(length(headers), 0) + COALESCE(length(body), 0)";
+
+type Blob = Option<Vec<u8>>;
 
 pub struct StoredOutbox {
     pipeline: PipelineStore,
     stream: Stream,
-    /// Follows the size of the messages, so that a page stays near `PAGE_BYTES`.
-    page: usize,
+}
+
+impl Store {
+    /// The pipelines that have messages to send, by name.
+    pub fn with_unsent(&self) -> crate::Result<Vec<String>> {
+        // In the index's order, so that it ends at the first row.
+        let query = "SELECT name FROM onceward_pipelines p
+                     WHERE (SELECT id FROM onceward_outbox WHERE pipeline = p.id AND refused IS NULL
+                            ORDER BY stream, id LIMIT 1) IS NOT NULL";
+        Ok(self.watch.read(|db| db.all(query, &[]))?.into_iter().map(|(name,)| name).collect())
+    }
 }
 
 impl PipelineStore {
     pub fn outbox(&self, stream: Stream) -> StoredOutbox {
-        StoredOutbox { pipeline: self.clone(), stream, page: 16 }
+        StoredOutbox { pipeline: self.clone(), stream }
     }
 }
 
@@ -38,26 +54,41 @@ impl Outbox for StoredOutbox {
         self.stream
     }
 
-    fn pending(&mut self, except_topics: &[&str]) -> Result<Vec<Pending>, Failure> {
-        type Blob = Option<Vec<u8>>;
+    fn pending(&mut self, most: usize, except_topics: &[&str]) -> Result<Vec<Pending>, Failure> {
         let exceptions: String =
             (0..except_topics.len()).map(|index| format!(" AND topic <> ${}", index + 4)).collect();
+        let small = ["kafka_key", "headers", "body"].map(|blob| format!("CASE WHEN {SIZE} <= {SMALL} THEN {blob} END"));
         // With `stream = $2`, the primary key would give this order too, by way of every other pipeline's rows.
         let query = format!(
-            "SELECT id, topic, kafka_key, headers, body FROM onceward_outbox
+            "SELECT id, CAST({SIZE} AS BIGINT), topic, {} FROM onceward_outbox
              WHERE pipeline = $1 AND stream BETWEEN $2 AND $2 AND refused IS NULL{exceptions}
-             ORDER BY stream, id LIMIT $3"
+             ORDER BY stream, id LIMIT $3",
+            small.join(", ")
         );
-        let mut parameters = cells![self.pipeline.id, self.name(), self.page as i64].to_vec();
+        let mut parameters = cells![self.pipeline.id, self.name(), most as i64].to_vec();
         parameters.extend(except_topics.iter().map(|topic| (*topic).into()));
-        let rows: Vec<(i64, String, Blob, Blob, Blob)> = self.pipeline.pool.read(|db| db.all(&query, &parameters))?;
+        let (rows, large) = self.pipeline.pool.read(|db| {
+            let (mut rows, mut bytes) = (db.all::<(i64, i64, String, Blob, Blob, Blob)>(&query, &parameters)?, 0);
+            rows.retain(|(_, size, ..)| {
+                bytes += size;
+                bytes - size < PAGE_BYTES
+            });
+            let ids = db.within("SELECT id FROM input");
+            let large: Vec<(i64, Blob, Blob, Blob)> = db.all_over(
+                "id",
+                rows.iter().filter(|(_, size, ..)| *size > SMALL).map(|(id, ..)| cells![*id]),
+                &format!("SELECT id, kafka_key, headers, body FROM onceward_outbox WHERE id {ids}"),
+            )?;
+            Ok((rows, large))
+        })?;
 
-        if let Some(largest) = rows.iter().map(|row| 256 + row.4.as_ref().map_or(0, Vec::len)).max() {
-            self.page = (PAGE_BYTES / largest).clamp(1, MOST_ROWS.min(4 * self.page));
-        }
-        let pending = rows.into_iter().map(|(id, topic, key, headers, body)| {
+        let mut large =
+            BTreeMap::from_iter(large.into_iter().map(|(id, key, headers, body)| (id, (key, headers, body))));
+        let pending = rows.into_iter().filter_map(|(id, size, topic, key, headers, body)| {
+            // One that has gone between the two reads was sent by another relay.
+            let (key, headers, body) = if size > SMALL { large.remove(&id)? } else { (key, headers, body) };
             let (key, headers, body) = (key.map(Bytes::from), unpack_headers(headers), body.map(Bytes::from));
-            Pending { id, message: Outgoing { stream: self.stream, topic, key, headers, body } }
+            Some(Pending { id, message: Outgoing { stream: self.stream, topic, key, headers, body } })
         });
         Ok(pending.collect())
     }

@@ -25,6 +25,7 @@ impl Archiver {
         let (mut survey, mut tracks) = (Survey::new(&place), Vec::new());
         let first_id = self.first_id + self.tracks.len() as i64;
         for ((partition, log), id) in partitions.into_iter().zip(logs).zip(first_id..) {
+            let log = log.ok_or_else(|| format!("{partition} has no leader"))?;
             let from = stored.remove(&partition);
             let mark = log.origin.mark.as_ref().filter(|mark| mark.metadata == self.signature);
             let is_trusted = |stored: &&ArchivePosition| {

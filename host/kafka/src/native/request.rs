@@ -16,7 +16,8 @@ pub struct Topic {
     pub name: String,
     /// Brokers before Kafka 2.8 give none.
     pub id: Option<String>,
-    pub partitions: Result<usize, Code>,
+    /// Each partition's number, and whether it has a leader.
+    pub partitions: Result<Vec<(i32, bool)>, Code>,
 }
 
 /// What the broker said of each partition.
@@ -45,13 +46,17 @@ impl Handle<Consumer> {
                 let (id, mut count) = (sys::rd_kafka_TopicDescription_topic_id(topic), 0);
                 let has_id = sys::rd_kafka_Uuid_most_significant_bits(id) != 0
                     || sys::rd_kafka_Uuid_least_significant_bits(id) != 0;
-                sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
+                let partitions = sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
+                let partitions = array(partitions, count).unwrap_or_default().iter().map(|&partition| {
+                    let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
+                    (sys::rd_kafka_TopicPartitionInfo_partition(partition), !leader.is_null())
+                });
                 Topic {
                     name: string(sys::rd_kafka_TopicDescription_name(topic)),
                     // Kafka's own tools print ids in the URL alphabet.
                     id: has_id.then(|| string(sys::rd_kafka_Uuid_base64str(id)).replace('+', "-").replace('/', "_")),
                     partitions: check(sys::rd_kafka_error_code(sys::rd_kafka_TopicDescription_error(topic)))
-                        .map(|()| count),
+                        .map(|()| partitions.collect()),
                 }
             };
             Ok(topics.map(read).collect())

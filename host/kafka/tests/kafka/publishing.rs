@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use onceward_engine::{Header, Outgoing};
 use onceward_kafka::{Cluster, KafkaPublisher, Transactional};
@@ -40,6 +40,19 @@ fn a_large_page_keeps_each_keys_order_and_is_compressed() {
         let n: usize = event.id.to_string()[1..].parse().unwrap();
         assert_eq!(last.insert(&event.key, n), n.checked_sub(100));
     }
+}
+
+#[test]
+fn a_slow_broker_with_many_partitions_gets_each_message_once() {
+    let broker = broker(128);
+    let cluster = cluster(&broker, &[]);
+    // At five requests to a round trip, one message for each partition takes longer than any deadline.
+    broker.mock().broker_round_trip_time(1, Duration::from_millis(300)).unwrap();
+    send(&cluster, (0..1000).map(|n| event(&format!("k{n}"), n)));
+
+    broker.mock().broker_round_trip_time(1, Duration::ZERO).unwrap();
+    let logs = cluster.inspect("group", &Vec::from_iter((0..128).map(orders)), None).unwrap();
+    assert_eq!(logs.iter().map(|log| log.high).sum::<i64>(), 1000);
 }
 
 #[test]

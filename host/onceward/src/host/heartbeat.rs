@@ -15,7 +15,7 @@ use onceward_store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, Pipeline, totals::Totals};
+use super::{Host, Pipeline, panics::caught, totals::Totals};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -70,7 +70,7 @@ impl Pulse {
         let thread = thread::Builder::new().name("heartbeat".into()).spawn(move || {
             _ = store.forget_beats(&name);
             loop {
-                beat(&host, &store);
+                _ = caught(|| beat(&host, &store));
                 if stopped.recv_timeout(INTERVAL) != Err(mpsc::RecvTimeoutError::Timeout) {
                     break;
                 }
@@ -96,7 +96,7 @@ fn beat(host: &Weak<Host>, store: &Store) {
 
 impl Pipeline {
     pub(super) fn heartbeat(&self) -> Heartbeat {
-        let report = self.report.lock().clone();
+        let report = self.current_report();
         let plugin_version = self.link.lock().plugin.as_ref().map(|plugin| plugin.deployment.version.clone());
         let totals = Totals::from(&*self.meters.tally.lock());
         let services = self.meters.services.lock().as_ref().map(ServicesWatch::snapshot).unwrap_or_default();

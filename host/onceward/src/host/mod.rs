@@ -10,6 +10,7 @@ mod keeper;
 mod key_jobs;
 mod metrics;
 mod moving;
+mod panics;
 mod pipeline;
 mod plugin;
 mod preview;
@@ -55,6 +56,8 @@ use crate::{
 
 /// How often the store is asked whether an operator has changed something through another host.
 const WATCH: Duration = Duration::from_millis(250);
+/// Every so many times, it is also asked for messages that another host, or an earlier run, has left unsent.
+const OUTBOX_TURNS: u64 = 4;
 
 pub struct Host {
     pub shared: Shared,
@@ -138,7 +141,7 @@ impl Host {
     fn attend(self: &Arc<Self>, store: Store) -> Result<()> {
         self.pulses.lock().push(Pulse::start(self, store.clone())?);
         let host = Arc::downgrade(self);
-        thread::Builder::new().name("watch".into()).spawn(move || watch(&host, &store))?;
+        thread::Builder::new().name("watch".into()).spawn(move || panics::outlast(|| watch(&host, &store), drop))?;
         Ok(())
     }
 
@@ -198,17 +201,23 @@ pub fn sandbox() -> Result<Sandbox> {
     Sandbox::new(cache.as_deref()).map_err(|reason| Problem::unavailable("no-sandbox", reason))
 }
 
+/// Asks the store once for all pipelines, so that an idle one need not ask for itself.
 fn watch(host: &Weak<Host>, store: &Store) {
-    loop {
+    for turn in 0_u64.. {
         // While the store is away, the lanes say so.
         let switches = store.switches().unwrap_or_default();
+        let unsent =
+            if turn.is_multiple_of(OUTBOX_TURNS) { store.with_unsent().unwrap_or_default() } else { Vec::new() };
         let Some(host) = host.upgrade() else { return };
         for (name, switches) in switches {
             let pipeline = host.pipelines.read().get(&name).cloned();
-            let pipeline = pipeline.filter(|pipeline| pipeline.store.store().id() == store.id());
-            if let Some(pipeline) = pipeline {
-                pipeline.notice(&switches);
-                pipeline.keep_house();
+            let Some(pipeline) = pipeline.filter(|pipeline| pipeline.store.store().id() == store.id()) else {
+                continue;
+            };
+            pipeline.notice(&switches);
+            pipeline.keep_house();
+            if unsent.contains(&name) {
+                pipeline.relays.wake_all();
             }
         }
         drop(host);

@@ -15,7 +15,7 @@ use onceward_kafka::Transactional;
 use onceward_runtime::{Relay, now, until};
 use parking_lot::Mutex;
 
-use super::Pipeline;
+use super::{Pipeline, panics::outlast};
 use crate::config::EmitMode;
 
 /// How long a host that is stopping goes on sending. What is left waits in the store.
@@ -32,7 +32,15 @@ impl Relays {
     pub fn start(&self, pipeline: &Arc<Pipeline>) -> io::Result<()> {
         for stream in [Stream::Emits, Stream::DeadLetters] {
             let pipeline = pipeline.clone();
-            let thread = thread::Builder::new().name("relay".into()).spawn(move || relay(&pipeline, stream))?;
+            let thread = thread::Builder::new().name("relay".into()).spawn(move || {
+                let _span = tracing::error_span!("pipeline", name = pipeline.name).entered();
+                // Until a commit or the watch says that there are rows, it has no use for a connection.
+                thread::park();
+                outlast(
+                    || relay(&pipeline, stream),
+                    |reason| _ = pipeline.relays.troubles.lock().insert(stream, reason),
+                );
+            })?;
             self.threads.lock().push((stream, thread));
         }
         Ok(())
@@ -67,7 +75,6 @@ impl Relays {
 }
 
 fn relay(pipeline: &Pipeline, stream: Stream) {
-    let _span = tracing::error_span!("pipeline", name = pipeline.name).entered();
     let is_transactional = stream == Stream::Emits && pipeline.config.emit_mode == EmitMode::Transactional;
     let transactional = is_transactional.then(|| Transactional {
         id: format!("{}-relay-{}", pipeline.config.group(&pipeline.name), pipeline.store.store().id()),
@@ -83,7 +90,11 @@ fn relay(pipeline: &Pipeline, stream: Stream) {
             Some(trouble) => relays.troubles.lock().insert(stream, trouble.into()),
             None => relays.troubles.lock().remove(&stream),
         };
-        thread::park_timeout(until(next));
+        // Waiting on a channel, as a turn may, can use up the wake-up of a stop.
+        match relay.is_idle() && !relays.is_stopping.load(Ordering::Relaxed) {
+            true => thread::park(),
+            false => thread::park_timeout(until(next)),
+        }
     }
     let deadline = now() + LAST_SENDS;
     while relay.trouble().is_none() && now() < deadline && relay.turn(now()) <= now() {}

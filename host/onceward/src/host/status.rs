@@ -1,6 +1,9 @@
 //! A pipeline's status: what the store knows of all hosts, and what this host knows of itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use onceward_engine::{BreakerState, Partition, Time, rfc3339};
 use onceward_runtime::{Hindrance, Stop, now};
@@ -19,6 +22,7 @@ use crate::problem::Result;
 
 /// How long the status mentions that the store was restored, or a version rolled back.
 const RESTORE_ALARM: Time = 24 * 3600 * 1000;
+const SLOW: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PipelineStatus {
@@ -101,7 +105,7 @@ impl Pipeline {
 
     /// With the store away, it still says all that it can.
     pub fn status(&self, stored: Result<Stored>) -> PipelineStatus {
-        let report = self.report.lock().clone();
+        let report = self.current_report();
         let (plugin, control) = {
             let link = self.link.lock();
             (link.plugin.as_ref().map(|plugin| plugin.deployment.clone()), link.switches.control.clone())
@@ -193,6 +197,16 @@ impl Pipeline {
             hosts: beats.into_iter().map(|beat| beat.host).collect(),
             totals,
         }
+    }
+
+    /// What the lane last said, unless it has since been kept waiting by the store.
+    pub(super) fn current_report(&self) -> Report {
+        let mut report = self.report.lock().clone();
+        if let Some(waited) = self.store.lane_wait().filter(|waited| *waited >= SLOW) {
+            let reason = format!("the store has not answered for {} s", waited.as_secs());
+            report.lane.hindrance.get_or_insert(Hindrance::new("store-slow", reason));
+        }
+        report
     }
 
     /// The alarms that other hosts cannot see in the store.

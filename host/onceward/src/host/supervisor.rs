@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
@@ -13,7 +12,7 @@ use onceward_kafka::Subscription;
 use onceward_outside::Services;
 use onceward_runtime::{Backoff, Hindrance, Lane, Note, Observer, Ports, Settings, Standby, Status, now};
 
-use super::Pipeline;
+use super::{Pipeline, panics::caught};
 use crate::config::Start;
 
 /// A lane that has run for this long was not caught in a loop of failures.
@@ -61,8 +60,8 @@ impl Supervisor {
                 _ => {}
             }
             match signals.recv_timeout(TICK) {
-                // A failure is in the status already, and the watch will ask again if it was the store's.
-                Ok(Signal::Follow) => _ = self.pipeline.follow(None),
+                // A failure is in the status already, and the watch will ask again if it was the store's or a panic.
+                Ok(Signal::Follow) => _ = caught(|| self.pipeline.follow(None)),
                 Ok(Signal::LaneEnded(result)) => self.lane_ended(result),
                 Ok(Signal::Stop) => is_stopping = true,
                 Err(_) => {}
@@ -97,12 +96,7 @@ impl Supervisor {
         let (pipeline, signals, span) = (self.pipeline.clone(), self.signals.clone(), tracing::Span::current());
         let spawned = thread::Builder::new().name("lane".into()).spawn(move || {
             // Unwinding drops the feed, so the group hears at once that this member has gone.
-            let result =
-                span.in_scope(|| catch_unwind(AssertUnwindSafe(|| run_lane(&pipeline)))).unwrap_or_else(|panic| {
-                    let message =
-                        panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-                    Err(format!("the lane panicked: {}", message.unwrap_or("no message")))
-                });
+            let result = span.in_scope(|| caught(|| run_lane(&pipeline))).flatten();
             _ = signals.send(Signal::LaneEnded(result));
         });
         self.running_since = Some(now());

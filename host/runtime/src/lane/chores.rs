@@ -7,7 +7,7 @@ use onceward_engine::{BreakerState, Clock, Failure, Input, Load, Record, Time};
 use super::Lane;
 use crate::End;
 
-const POLL: Time = 1000;
+pub(super) const POLL: Time = 1000;
 /// The least time between two samples, or two mirrors, when there is a reason to hurry.
 const SOON: Time = 100;
 /// Offsets are mirrored this often even when they have not moved: Kafka expires them, and a stale owner's commit may
@@ -106,7 +106,7 @@ impl Lane {
             let sources = sources(self);
             self.agenda = self.ports.store.agenda(&sources)?;
             self.engine.set_horizon(self.agenda.horizon);
-            self.schedule.agenda_at = now + POLL;
+            self.schedule.agenda_at = now + if self.agenda.outbox_full { 2 * SOON } else { POLL };
             if self.engine.is_settled() {
                 self.troubles.clear_if_quiet(now);
             }
@@ -118,6 +118,7 @@ impl Lane {
             self.horizon.progressed(progress);
         }
         self.stop_interrupted()?;
+        self.look_for_leaders(now);
         self.adjust_rate(now);
 
         // The store offers a hint or a command until the batch that spends it has committed.

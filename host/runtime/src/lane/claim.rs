@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem};
 
 use onceward_engine::{Failure, Input, Partition, Position, SourceId, Time};
 
-use super::Lane;
+use super::{Lane, chores::POLL};
 use crate::{
     Claim, End, Interruption, Stop,
     origin::{self, judge},
@@ -14,6 +14,9 @@ use crate::{
 pub(super) struct Claimed {
     /// The partitions that are being read.
     pub reading: BTreeMap<SourceId, Claim>,
+    /// Those that wait for a leader, and when the broker was last asked about them.
+    leaderless: Vec<Partition>,
+    asked_at: Time,
     /// Partitions that the feed has given up on, each with the offset where it did.
     pub interrupted: Vec<(SourceId, i64, Interruption)>,
 }
@@ -60,6 +63,11 @@ impl Lane {
 
         let (mut positions, mut reading, mut adopted) = (Vec::new(), BTreeMap::new(), Vec::new());
         for (mut claim, log) in claims.into_iter().zip(logs) {
+            let Some(log) = log else {
+                self.claimed.leaderless.push(claim.source.partition.clone());
+                positions.extend(position(claim));
+                continue;
+            };
             let ruling = judge(&claim, &log, &self.signature);
             if claim.stopped.as_ref() != ruling.as_ref().err() {
                 self.set_stopped(&claim, ruling.as_ref().err())?;
@@ -103,6 +111,16 @@ impl Lane {
         }
         self.mirror(now);
         Ok(())
+    }
+
+    /// A partition's offset cannot be judged without its leader, so it is read only after the next claim.
+    pub(super) fn look_for_leaders(&mut self, now: Time) {
+        if !self.claimed.leaderless.is_empty() && now >= self.claimed.asked_at + POLL {
+            self.claimed.asked_at = now;
+            // If this fails, so do the samples, which say why.
+            let logs = self.ports.feed.inspect(&self.claimed.leaderless, None).unwrap_or_default();
+            self.must_claim |= logs.iter().any(Option::is_some);
+        }
     }
 
     /// Stops the partitions that the feed gave up on, once all that came before the trouble is committed.

@@ -93,7 +93,7 @@ fn odd_bytes_come_back_as_they_were(mut rig: Rig) {
         assert_eq!(rig.lane.digests(Index::EventIds, &ids).unwrap().len(), sent.len());
         let items = rig.lane.pages(&odd.map(|bytes| (Name::from_bytes(bytes), 0..i64::MAX)), 100).unwrap();
         let mut outbox = rig.pipeline.outbox(Stream::DeadLetters);
-        let copies = (0..4).map(|_| outbox.pending(&[]).unwrap()).last().unwrap();
+        let copies = outbox.pending(1000, &[]).unwrap();
         for (id, message, junk) in &sent {
             let stored = &items.iter().find(|item| item.event.id == *id).unwrap().event.message;
             assert_eq!((&stored.key, &stored.headers, &stored.body), (&message.key, &message.headers, &message.body));
@@ -174,7 +174,7 @@ fn pipelines_do_not_see_each_other(mut rig: Rig) {
     rig.send(&[("Emit", "e", "k"), ("Reject", "r", "k")]);
     let mut other = rig.beside("q", &[0]);
     assert!(other.lane.digests(Index::EventIds, &[Name::parse("e")]).unwrap().is_empty());
-    assert!(other.pipeline.outbox(Stream::Emits).pending(&[]).unwrap().is_empty());
+    assert!(other.pipeline.outbox(Stream::Emits).pending(1000, &[]).unwrap().is_empty());
     assert!(other.pipeline.dead_letters(&Selection::default(), 0, 10).unwrap().is_empty());
     other.send(&[("Emit", "e", "k")]);
     rig.send(&[("Count", "c", "k")]);

@@ -6,19 +6,24 @@ use onceward_tests::{PATIENCE, Store as Database, Value, wait_until};
 
 use crate::rig::{Rig, operator};
 
-on_both!(rows_come_in_order_until_deleted, a_lease_has_one_holder, a_row_set_aside_waits_for_an_operator);
+on_both!(
+    a_page_is_bounded_in_bytes_whatever_came_before,
+    rows_come_in_order_until_deleted,
+    a_lease_has_one_holder,
+    a_row_set_aside_waits_for_an_operator
+);
 
 /// The rows' ids, and the ids of the events that emitted them.
 fn pending(outbox: &mut impl Outbox) -> (Vec<i64>, Vec<Value>) {
     let cause = |body: &[u8]| serde_json::from_slice::<Value>(body).unwrap()["payload"].clone();
-    outbox.pending(&[]).unwrap().iter().map(|row| (row.id, cause(row.message.body.as_ref().unwrap()))).unzip()
+    outbox.pending(1000, &[]).unwrap().iter().map(|row| (row.id, cause(row.message.body.as_ref().unwrap()))).unzip()
 }
 
 fn rows_come_in_order_until_deleted(mut rig: Rig) {
     rig.send_many("Emit", "e", 700);
     rig.send(&[("Reject", "r", "k")]);
     let mut outbox = rig.pipeline.outbox(Stream::Emits);
-    assert!(outbox.pending(&["another", "out"]).unwrap().is_empty());
+    assert!(outbox.pending(1000, &["another", "out"]).unwrap().is_empty());
     let mut sent = Vec::new();
     while sent.len() < 700 {
         let (ids, causes) = pending(&mut outbox);
@@ -28,6 +33,22 @@ fn rows_come_in_order_until_deleted(mut rig: Rig) {
     }
     assert_eq!(sent, (0..700).map(|n| format!("e{n}")).collect::<Vec<_>>());
     assert_eq!(rig.column("SELECT topic FROM onceward_outbox"), ["events-dlq"]);
+}
+
+fn a_page_is_bounded_in_bytes_whatever_came_before(mut rig: Rig) {
+    rig.send_many("Emit", "e", 100);
+    let mut outbox = rig.pipeline.outbox(Stream::Emits);
+    let (ids, _) = pending(&mut outbox);
+    let megabyte = if rig.db.url().starts_with("sqlite") { "zeroblob(1048576)" } else { "repeat('x', 1048576)::bytea" };
+    rig.db.query(&format!("UPDATE onceward_outbox SET body = {megabyte} WHERE id BETWEEN {} AND {}", ids[50], ids[69]));
+    let (mut sent, mut bytes) = (Vec::new(), Vec::new());
+    while sent.len() < ids.len() {
+        let page = outbox.pending(1000, &[]).unwrap();
+        bytes.push(page.iter().map(|row| row.message.body.as_ref().unwrap().len()).sum::<usize>() >> 20);
+        sent.extend(page.iter().map(|row| row.id));
+        outbox.delete(&sent).unwrap();
+    }
+    assert_eq!((sent, bytes), (ids, vec![8, 8, 4]));
 }
 
 fn a_lease_has_one_holder(mut rig: Rig) {

@@ -43,7 +43,7 @@ fn exercise(rig: &mut Rig) {
     rig.attend();
 
     let mut outbox = rig.pipeline.outbox(Stream::Emits);
-    let ids: Vec<_> = outbox.pending(&[]).unwrap().iter().map(|row| row.id).collect();
+    let ids: Vec<_> = outbox.pending(1000, &[]).unwrap().iter().map(|row| row.id).collect();
     outbox.lease(1, 0, 1).unwrap();
     outbox.mark(&ids, 1, 1).unwrap();
     outbox.set_aside(ids[0], "too large").unwrap();

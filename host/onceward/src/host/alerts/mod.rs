@@ -34,7 +34,10 @@ struct Lookout {
 
 pub fn start(host: &Arc<Host>, config: &AlertsConfig, webhook: Endpoint) -> io::Result<()> {
     let (host, config, courier) = (Arc::downgrade(host), config.clone(), Courier::start(webhook)?);
-    thread::Builder::new().name("alerts".into()).spawn(move || watch(&host, &config, &courier)).map(drop)
+    thread::Builder::new()
+        .name("alerts".into())
+        .spawn(move || super::panics::outlast(|| watch(&host, &config, &courier), drop))
+        .map(drop)
 }
 
 fn watch(host: &Weak<Host>, config: &AlertsConfig, courier: &Courier) {

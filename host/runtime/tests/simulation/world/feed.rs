@@ -8,7 +8,7 @@ use onceward_runtime::{End, Feed, Interruption, Log, Mark, Note, Origin};
 use super::{Port, World, broker::partition};
 
 impl Feed for Port {
-    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Log>, String> {
+    fn inspect(&mut self, partitions: &[Partition], since: Option<Time>) -> Result<Vec<Option<Log>>, String> {
         self.broker(|World { broker, .. }| {
             let logs = partitions.iter().map(|partition| &broker.logs[partition.number as usize]).map(|log| {
                 let (cluster, topic) = (Some(broker.cluster.clone()), broker.topic_id.clone());
@@ -16,7 +16,7 @@ impl Feed for Port {
                 let since = since.map(|since| first(since).unwrap_or(log.high));
                 Log { origin: Origin { cluster, topic, mark: log.mark.clone() }, low: log.low, high: log.high, since }
             });
-            logs.collect()
+            logs.map(Some).collect()
         })
     }
 

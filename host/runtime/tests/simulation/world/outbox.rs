@@ -17,11 +17,11 @@ impl Outbox for StoredOutbox {
         self.stream
     }
 
-    fn pending(&mut self, except_topics: &[&str]) -> Result<Vec<Pending>, Failure> {
+    fn pending(&mut self, most: usize, except_topics: &[&str]) -> Result<Vec<Pending>, Failure> {
         self.port.poll(|World { db, .. }| {
             let rows = db.outbox.iter().map(|(id, row)| (*id, &row.message));
             let rows = rows.filter(|(_, row)| row.stream == self.stream && !except_topics.contains(&&*row.topic));
-            rows.take(PAGE).map(|(id, message)| Pending { id, message: message.clone() }).collect()
+            rows.take(most.min(PAGE)).map(|(id, message)| Pending { id, message: message.clone() }).collect()
         })
     }
 
