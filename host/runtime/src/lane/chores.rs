@@ -8,6 +8,8 @@ use super::Lane;
 use crate::End;
 
 pub(super) const POLL: Time = 1000;
+/// The time between two samples while nothing comes and nothing waits. They are most of what idling costs.
+const QUIET_POLL: Time = 4000;
 /// The least time between two samples, or two mirrors, when there is a reason to hurry.
 const SOON: Time = 100;
 /// Offsets are mirrored this often even when they have not moved: Kafka expires them, and a stale owner's commit may
@@ -21,6 +23,8 @@ pub(super) struct Schedule {
     /// The stamp of the latest sample, and whether its answer is still awaited.
     stamp: Time,
     is_sampling: bool,
+    /// Whether the latest sample found nothing new or unread, and nothing has been committed since.
+    is_quiet: bool,
     needs_progress: bool,
     mirrored_at: Time,
     has_moved: bool,
@@ -32,7 +36,7 @@ pub(super) struct Schedule {
 impl Schedule {
     /// With the records, if rate control wants their times.
     pub fn committed(&mut self, records: &[Record]) {
-        self.has_moved = true;
+        (self.has_moved, self.is_quiet) = (true, false);
         for record in records.iter().filter(|record| record.last.micros > 0) {
             self.handled = (self.handled.0 + 1, self.handled.1 + u64::from(record.last.micros));
         }
@@ -45,7 +49,10 @@ impl Lane {
         let awaited = self.hint_due(Clock::CaughtUp);
         let hurry =
             if awaited > self.schedule.stamp { awaited.max(self.schedule.sampled_at + SOON) } else { Time::MAX };
-        if !self.schedule.is_sampling && now >= hurry.min(self.schedule.sampled_at + POLL) {
+        let is_quiet =
+            self.schedule.is_quiet && self.engine.admits() && self.engine.is_settled() && self.troubles.group.is_none();
+        let every = if is_quiet { QUIET_POLL } else { POLL };
+        if !self.schedule.is_sampling && now >= hurry.min(self.schedule.sampled_at + every) {
             self.schedule.stamp = self.engine.uncommitted_since().unwrap_or(now);
             (self.schedule.sampled_at, self.schedule.is_sampling) = (now, true);
             self.ports.feed.sample();
@@ -55,12 +62,13 @@ impl Lane {
         if now >= mirror_at(&self.schedule) {
             self.mirror(now);
         }
-        let sample_at = if self.schedule.is_sampling { now + POLL } else { hurry.min(self.schedule.sampled_at + POLL) };
+        let sample_at =
+            if self.schedule.is_sampling { now + POLL } else { hurry.min(self.schedule.sampled_at + every) };
         sample_at.min(mirror_at(&self.schedule))
     }
 
     pub(super) fn sampled(&mut self, ends: Result<Vec<End>, String>) {
-        self.schedule.is_sampling = false;
+        (self.schedule.is_sampling, self.schedule.is_quiet) = (false, false);
         match ends {
             Ok(ends) => {
                 self.troubles.broker = None;
@@ -73,7 +81,9 @@ impl Lane {
                     Some((stable.get(&claim.source.partition)? - self.engine.next_offset(*id)?).max(0))
                 });
                 self.backlog = unread.sum::<i64>() - self.inputs.len() as i64;
+                let is_same = self.horizon.ends().iter().map(|end| end.high).eq(ends.iter().map(|end| end.high));
                 self.horizon.sampled(self.schedule.stamp, ends.into());
+                self.schedule.is_quiet = is_same && self.horizon.lag() == 0;
             }
             Err(reason) => {
                 if self.troubles.broker.is_none() {
