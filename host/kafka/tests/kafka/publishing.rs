@@ -51,7 +51,7 @@ fn a_slow_broker_with_many_partitions_gets_each_message_once() {
     send(&cluster, (0..1000).map(|n| event(&format!("k{n}"), n)));
 
     broker.mock().broker_round_trip_time(1, Duration::ZERO).unwrap();
-    let logs = cluster.inspect("group", &Vec::from_iter((0..128).map(orders)), None).unwrap();
+    let logs = cluster.inspector("group").unwrap().inspect(&Vec::from_iter((0..128).map(orders)), None).unwrap();
     assert_eq!(logs.iter().map(|log| log.high).sum::<i64>(), 1000);
 }
 
