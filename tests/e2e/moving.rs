@@ -168,6 +168,7 @@ fn a_bad_line_or_a_broken_upload_changes_nothing() {
             let detail = assert_problem(&import(&host, &pipeline, "", format!("{key}\n{line}\n")), 400, "bad-line");
             assert_says(detail, &["line 3:", said]);
         }
+        assert_problem(&import(&host, &pipeline, "", "\r\n"), 400, "empty-import");
 
         // Long enough for a part of it to have been written.
         let good = key.to_owned() + &String::from_iter((0..20_000).map(|n| format!("{{\"event_id\":\"e-{n}\"}}\n")));

@@ -87,7 +87,11 @@ pub async fn import(
 fn take_in(pipeline: &Pipeline, upload: &mut Upload, options: &ImportOptions, actor: &Actor) -> Result<Imported> {
     let policy = pipeline.config.policy(&pipeline.name);
     let reader = lines::Reader { policy: &policy, state_version: pipeline.state_version()?, now: now() };
-    let mut entries = reader.entries(text::decode(upload)).map(|entry| entry.map_err(Error::Data));
+    let mut entries = reader.entries(text::decode(upload)).map(|entry| entry.map_err(Error::Data)).peekable();
+    // To resume after an export that failed would apply all that it should have held a second time.
+    if entries.peek().is_none() {
+        return Err(Problem::invalid("empty-import", "it has no lines").fix("check the command that wrote it"));
+    }
     let imported = if options.dry_run {
         entries.try_fold(Imported::default(), |mut found, entry| {
             match entry?.1 {
