@@ -203,22 +203,34 @@ fn describing_groups(broker: &Broker, group: String, has_stranger: Arc<AtomicBoo
     ];
     let framed = |body: Vec<u8>| [&(body.len() as u32).to_be_bytes()[..], &body].concat();
     let strings = |all: &[&str]| all.iter().flat_map(|it| [&[0, it.len() as u8], it.as_bytes()].concat()).collect();
-    proxy.hook(move |direction, bytes| {
-        if direction == Direction::ToServer && bytes.get(4..8) == Some(&[0, DESCRIBE_GROUPS, 0, 0]) {
-            *bytes = framed([&[0, API_VERSIONS, 0, 0, MARK], &bytes[9..12], &[0, 0]].concat());
-        } else if direction == Direction::ToClient && bytes.get(4..6) == Some(&[MARK, 0]) {
+    let edit = move |direction, frame: &[u8]| {
+        if direction == Direction::ToServer && frame.starts_with(&[0, DESCRIBE_GROUPS, 0, 0]) {
+            return [&[0, API_VERSIONS, 0, 0, MARK], &frame[5..8], &[0, 0]].concat();
+        } else if direction == Direction::ToClient && frame.starts_with(&[MARK, 0]) {
             let clients = &["onceward", "consumer-orders-1"][..1 + usize::from(has_stranger.load(SeqCst))];
-            let mut parts: Vec<Vec<u8>> = vec![vec![0], bytes[5..8].into(), vec![0, 0, 0, 1, 0, 0]];
+            let mut parts: Vec<Vec<u8>> = vec![vec![0], frame[1..4].into(), vec![0, 0, 0, 1, 0, 0]];
             parts.extend([strings(&[&group, "Stable", "consumer", "range"]), vec![0, 0, 0, clients.len() as u8]]);
             parts.extend(clients.iter().flat_map(|client| [strings(&["m", client, "/10.0.0.7"]), vec![0; 8]]));
-            *bytes = framed(parts.concat());
-        } else if direction == Direction::ToClient {
-            for (old, new) in &swaps {
-                if let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
-                    bytes[at..at + new.len()].copy_from_slice(new);
-                }
+            return parts.concat();
+        }
+        let mut frame = frame.to_vec();
+        for (old, new) in &swaps {
+            if let Some(at) = frame.windows(old.len()).position(|window| window == old) {
+                frame[at..at + new.len()].copy_from_slice(new);
             }
         }
+        frame
+    };
+    proxy.hook(move |direction, bytes| {
+        // One read may bring several frames. All are small here, so none is split.
+        let (mut rest, mut edited) = (&bytes[..], Vec::new());
+        while let Some((length, after)) = rest.split_first_chunk()
+            && let Some((frame, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
+        {
+            edited.extend(framed(edit(direction, frame)));
+            rest = after;
+        }
+        *bytes = [&edited, rest].concat();
         Action::Pass
     });
     proxy
@@ -230,9 +242,12 @@ fn the_first_claim_waits_until_the_group_has_no_other_kind_of_member() {
     let has_stranger = Arc::new(AtomicBool::new(true));
     let proxy = describing_groups(&pipeline.broker, pipeline.name.clone(), has_stranger.clone());
     pipeline.send([count("k", 1)]);
-    let host = Host::start(&pipeline.config(&probe(), "").kafka("bootstrap.servers", &proxy.address().to_string()));
+    let config = pipeline.config(&probe(), "").env("ONCEWARD_LOG", "info,onceward_kafka=debug");
+    let host = Host::start(&config.kafka("bootstrap.servers", &proxy.address().to_string()));
 
-    let status = pipeline.wait_state(&host, "group-in-use");
+    let has_looked = |status: &Value| status["state"] == "group-in-use" || status["state"] == "running";
+    let status = pipeline.wait_status(&host, "it to look at the group", has_looked);
+    assert_eq!(status["state"], "group-in-use");
     assert_says(&status["why"]["reason"], &["(consumer-orders-1 at 10.0.0.7)"]);
     assert_eq!(status["partitions"], json!([]));
     has_stranger.store(false, SeqCst);
