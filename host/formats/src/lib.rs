@@ -1,14 +1,11 @@
 //! Reads events that a schema describes: Avro, Protobuf and JSON in Schema Registry framing, and JSON under its topic's
 //! schema.
-//!
-//! A binary schema is compiled once into a plan, by which each message is written straight out as JSON. The libraries
-//! would build a tree of values first, which takes longer than all the rest of an event's handling.
 
 mod avro;
 mod json_schema;
+mod output;
 mod protobuf;
 mod registry;
-mod wire;
 
 use std::{collections::BTreeMap, fmt};
 

@@ -15,8 +15,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::{
     JsonSchema,
     avro::Avro,
+    output::{Output, uuid},
     protobuf::{self, Protobuf},
-    wire::{Input, Misfit, Output, uuid},
 };
 
 /// How long a failure stands before the registry is asked again.
@@ -55,7 +55,7 @@ enum Id {
 }
 
 enum Schema {
-    Avro(Avro),
+    Avro(Arc<Avro>),
     Protobuf(Protobuf),
     Json(JsonSchema),
 }
@@ -123,7 +123,7 @@ impl Registry {
     pub(crate) fn unpack(&self, message: &Message, limit: usize) -> Result<Unpacked, String> {
         let faulty = |fault| Ok(Unpacked { fault: Some(fault), ..Unpacked::default() });
         let (body, header) = (message.body.as_deref().unwrap_or_default(), message.header(FRAME_HEADER));
-        let mut frame = Input(header.unwrap_or(body));
+        let mut frame = header.unwrap_or(body);
         let Some(id) = Id::read(&mut frame) else {
             if self.takes_plain_json
                 && let Ok(Plain { name }) = serde_json::from_slice(body)
@@ -141,24 +141,28 @@ impl Registry {
             Err(Lack::Unfit(why)) => return faulty(Fault::new("unfit-schema", format!("{id} cannot be used: {why}"))),
         };
 
-        let rest = |frame: Input<'_>| Input(&body[if header.is_some() { 0 } else { body.len() - frame.0.len() }..]);
-        let transcoded = |write: &mut dyn FnMut(&mut Output) -> Result<_, Misfit>| {
-            let mut output = Output::new(body, limit);
-            match write(&mut output) {
-                // The engine says what is too large, as it does in every format.
-                Err(misfit) if !output.is_full() => {
-                    faulty(Fault::undecodable(format!("the body does not fit {id}: {misfit}")))
-                }
-                name => Ok(Unpacked { json: output.json.into(), name: name.ok().flatten(), fault: None }),
+        let rest = |frame: &[u8]| {
+            let start = if header.is_some() { 0 } else { body.len() - frame.len() };
+            message.body.as_ref().map_or(Bytes::new(), |body| body.slice(start..))
+        };
+        let transcoded = |(name, output): (Result<_, String>, Output)| match name {
+            // The engine says what is too large, as it does in every format.
+            Err(why) if !output.is_full() => {
+                let at = if output.path.is_empty() { "" } else { ", at " };
+                faulty(Fault::undecodable(format!("the body does not fit {id}: {why}{at}{}", output.path)))
             }
+            name => Ok(Unpacked { json: output.json.into(), name: name.ok().flatten(), fault: None }),
         };
         match &*schema {
-            Schema::Avro(avro) => transcoded(&mut |output| avro.write(rest(Input(frame.0)), output)),
+            Schema::Avro(avro) => transcoded(avro.write(&rest(frame), Output::new(body, limit))),
             Schema::Protobuf(protobuf) => {
-                transcoded(&mut |output| protobuf.write(protobuf.choose(&mut frame)?, rest(Input(frame.0)), output))
+                let mut output = Output::new(body, limit);
+                let name =
+                    protobuf.choose(&mut frame).and_then(|kind| protobuf::write(&kind, rest(frame), &mut output));
+                transcoded((name.map(Some), output))
             }
             Schema::Json(schema) => {
-                let json = message.body.as_ref().map_or(Bytes::new(), |body| body.slice_ref(rest(frame).0));
+                let json = rest(frame);
                 let text = str::from_utf8(&json).ok().filter(|_| self.validates && json.len() <= limit);
                 let fault = text.and_then(|text| schema.check(text.trim_start_matches('\u{feff}')).err());
                 Ok(Unpacked { name: schema.title.clone(), fault, json })
@@ -196,8 +200,8 @@ impl Registry {
         let mut sources = Sources { main: main.schema, references: Vec::new() };
         self.gather(main.references, &mut Vec::new(), &mut sources)?;
         let schema = match main.schema_type.as_deref().unwrap_or("AVRO") {
-            "AVRO" => Avro::compile(&sources).map(Schema::Avro),
-            "PROTOBUF" => protobuf::compile(&sources).map(Schema::Protobuf),
+            "AVRO" => Avro::compile(&sources).map(Arc::new).map(Schema::Avro),
+            "PROTOBUF" => Protobuf::compile(&sources).map(Schema::Protobuf),
             "JSON" => JsonSchema::registered(&id.to_string(), sources, self.validates).map(Schema::Json),
             other => Err(format!("its type is {other}, and not AVRO, PROTOBUF or JSON")),
         };
@@ -251,10 +255,10 @@ fn is_young(message: &Message) -> bool {
 }
 
 impl Id {
-    fn read(frame: &mut Input) -> Option<Self> {
-        match frame.array().ok()? {
-            [0] => frame.array().map(u32::from_be_bytes).map(Self::Number).ok(),
-            [1] => frame.array().map(Self::Guid).ok(),
+    fn read(frame: &mut &[u8]) -> Option<Self> {
+        match frame.split_off_first()? {
+            0 => frame.split_off(..4)?.try_into().map(u32::from_be_bytes).map(Self::Number).ok(),
+            1 => frame.split_off(..16)?.try_into().map(Self::Guid).ok(),
             _ => None,
         }
     }

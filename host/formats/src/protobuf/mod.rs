@@ -1,249 +1,168 @@
-//! Protobuf's binary encoding, to its JSON mapping: but 64-bit integers stay numbers, and zeros are written out.
+//! Protobuf, in its JSON mapping: but 64-bit integers stay numbers, zeros are written out, and decimals are strings.
+//!
+//! `prost-reflect` reads the bytes and writes the well-known types. The rest is written here, since its serializer has
+//! maps in a random order, knows no decimals, and follows an `Any` within an `Any` until the stack overflows.
 
 mod imports;
+mod metered;
 mod schema;
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
+use num_bigint::BigInt;
 use onceward_engine::Name;
-use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DynamicMessage, Kind, MapKey, MessageDescriptor, ReflectMessage, SerializeOptions, Value};
 
-pub use self::schema::compile;
-use self::schema::{Count, Field, Form, Message, Type};
-use crate::wire::{Input, Misfit, Output, Result, instant, unzigzag};
+use self::metered::Meter;
+pub use self::schema::Protobuf;
+use crate::output::{Output, Result};
 
-pub struct Protobuf {
-    messages: Vec<Message>,
-    /// Those at the top of the schema's own file.
-    roots: Vec<usize>,
+/// Returns the message's name.
+pub fn write(kind: &MessageDescriptor, body: Bytes, output: &mut Output) -> Result<Name> {
+    let mut meter = Meter::new(output.limit);
+    let message = meter.decode(kind, body)?;
+    Writer { output, meter }.message(&message, 0)?;
+    Ok(Name::stored(kind.name()))
 }
 
-/// A value as the wire has it.
-#[derive(Clone, Copy)]
-enum Wire<'a> {
-    Varint(u64),
-    Fixed64([u8; 8]),
-    Fixed32([u8; 4]),
-    Bytes(&'a [u8]),
+/// How a kind of message is written.
+#[derive(PartialEq)]
+enum Form {
+    Fields,
+    Decimal,
+    Any,
+    /// As its one field. The library would write a NaN in it as null.
+    Wrapper,
+    WellKnown,
 }
 
-/// The values of one message, each with the index of its field.
-type Values<'a> = Vec<(usize, Wire<'a>)>;
-
-impl Protobuf {
-    /// Reads the end of a frame, which says which of the file's messages the body is.
-    pub fn choose(&self, frame: &mut Input) -> Result<usize> {
-        let steps = frame.signed()?;
-        let (mut choices, mut chosen) = (&self.roots, self.roots.first().filter(|_| steps == 0));
-        for _ in 0..steps {
-            chosen = usize::try_from(frame.signed()?).ok().and_then(|index| choices.get(index));
-            let Some(index) = chosen else { break };
-            choices = &self.messages[*index].nested;
+impl Form {
+    fn of(kind: &MessageDescriptor) -> Self {
+        match kind.full_name().strip_prefix("google.protobuf.") {
+            Some("Any") => Self::Any,
+            Some("Timestamp" | "Duration" | "FieldMask" | "Struct" | "ListValue" | "Value" | "Empty") => {
+                Self::WellKnown
+            }
+            Some(_) if kind.parent_file().name() == "google/protobuf/wrappers.proto" => Self::Wrapper,
+            None if kind.full_name() == "confluent.type.Decimal" => Self::Decimal,
+            _ => Self::Fields,
         }
-        chosen.copied().ok_or_else(|| Misfit::new("its frame names a message that the schema does not have"))
     }
+}
 
-    /// Returns the message's name.
-    pub fn write(&self, message: usize, input: Input, output: &mut Output) -> Result<Option<Name>> {
-        self.message(message, input.0, output, 0)?;
-        Ok(Some(self.messages[message].name.clone()))
-    }
+struct Writer<'o> {
+    output: &'o mut Output,
+    meter: Meter,
+}
 
-    fn message(&self, index: usize, bytes: &[u8], output: &mut Output, depth: u32) -> Result {
-        match &self.messages[index].form {
-            Form::Fields(fields) => self.fields(fields, bytes, output, depth)?,
-            Form::Timestamp(descriptor) => {
-                let [seconds, nanos] = numbered(bytes)?.map(integer);
-                match instant(i128::from(seconds?) * 1_000_000_000 + i128::from(nanos?)) {
-                    Some(at) => output.quoted(at),
-                    // The last day of the year 9999 often stands for "never", and lies just past what jiff has.
-                    None => reflect(descriptor.clone(), bytes, output)?,
+impl Writer<'_> {
+    fn message(&mut self, message: &DynamicMessage, depth: u32) -> Result {
+        self.output.allows(depth)?;
+        let kind = message.descriptor();
+        let field = |number| message.get_field_by_number(number);
+        let odd = || format!("{} lacks its usual fields", kind.full_name());
+        match Form::of(&kind) {
+            Form::Fields => {
+                self.output.raw("{");
+                self.fields(message, depth)
+            }
+            Form::Decimal => match (field(1).as_deref(), field(3).as_deref()) {
+                (Some(Value::Bytes(unscaled)), Some(Value::I32(scale))) => {
+                    self.output.decimal(&BigInt::from_signed_bytes_be(unscaled), (*scale).into())
                 }
-            }
-            Form::Decimal => match numbered(bytes)? {
-                [Some(Wire::Bytes(unscaled)), _, scale] => output.decimal(unscaled, integer(scale)?)?,
-                [None, _, scale] => output.decimal(&[], integer(scale)?)?,
-                _ => return Err(mismatch()),
+                _ => Err(odd()),
             },
-            Form::Reflected(descriptor) => reflect(descriptor.clone(), bytes, output)?,
-        }
-        Ok(())
-    }
-
-    fn fields(&self, fields: &[Field], bytes: &[u8], output: &mut Output, depth: u32) -> Result {
-        let values = values(fields, bytes)?;
-        let mut rest = &values[..];
-        output.raw("{");
-        for (index, field) in fields.iter().enumerate() {
-            let given;
-            (given, rest) = rest.split_at(rest.iter().take_while(|value| value.0 == index).count());
-            if !given.is_empty() || field.count != Count::Optional {
-                output.raw(&field.label.json);
-                self.field(field, given, output, depth + 1).map_err(|misfit| misfit.within(&field.label.name))?;
-                output.raw(",");
+            Form::Any => match (field(1).as_deref(), field(2).as_deref()) {
+                (Some(Value::String(url)), Some(Value::Bytes(body))) => self.any(&kind, url, body.clone(), depth),
+                _ => Err(odd()),
+            },
+            Form::Wrapper => {
+                let only = kind.get_field(1).ok_or_else(odd)?;
+                self.value(&message.get_field(&only), &only.kind(), depth)
+            }
+            Form::WellKnown => {
+                let mut json = serde_json::Serializer::new(&mut self.output.json);
+                message.serialize_with_options(&mut json, &SerializeOptions::new()).map_err(|error| error.to_string())
             }
         }
-        output.close(b'}');
+    }
+
+    /// Ends an object that has been begun.
+    fn fields(&mut self, message: &DynamicMessage, depth: u32) -> Result {
+        for field in message.descriptor().fields().filter(|it| !it.supports_presence() || message.has_field(it)) {
+            self.output.key(field.json_name());
+            let value = self.value(&message.get_field(&field), &field.kind(), depth + 1);
+            value.inspect_err(|_| self.output.failed_in(field.json_name()))?;
+            self.output.raw(",");
+        }
+        self.output.close(b'}');
         Ok(())
     }
 
-    fn field(&self, field: &Field, given: &[(usize, Wire)], output: &mut Output, depth: u32) -> Result {
-        match (field.count, &field.kind) {
-            (Count::Map, Type::Message(entry)) => self.map(*entry, given, output, depth),
-            (Count::List, kind) => {
-                output.raw("[");
-                let mut element = |wire| self.value(kind, Some(wire), output, depth).map(|()| output.raw(","));
-                for (_, wire) in given {
-                    match (wire, wire_type(kind)) {
-                        (Wire::Bytes(packed), packing @ (0 | 1 | 5)) => {
-                            let mut packed = Input(packed);
-                            while !packed.0.is_empty() {
-                                element(read(&mut packed, packing)?)?;
-                            }
-                        }
-                        _ => element(*wire)?,
-                    }
+    fn any(&mut self, any: &MessageDescriptor, url: &str, body: Bytes, depth: u32) -> Result {
+        let kind = url.rsplit_once('/').and_then(|(_, name)| any.parent_pool().get_message_by_name(name));
+        let kind = kind.ok_or_else(|| format!("an Any holds {url:.200}, which the schema does not import"))?;
+        let held = self.meter.decode(&kind, body)?;
+        self.output.raw("{\"@type\":");
+        self.output.value(url);
+        self.output.raw(",");
+        if Form::of(&kind) == Form::Fields {
+            return self.fields(&held, depth);
+        }
+        self.output.key("value");
+        self.message(&held, depth + 1).map(|()| self.output.raw("}"))
+    }
+
+    fn value(&mut self, value: &Value, kind: &Kind, depth: u32) -> Result {
+        self.output.allows(depth)?;
+        match value {
+            Value::Bool(value) => self.output.value(value),
+            Value::I32(number) => self.output.value(number),
+            Value::I64(number) => self.output.value(number),
+            Value::U32(number) => self.output.value(number),
+            Value::U64(number) => self.output.value(number),
+            Value::F32(number) => self.output.float(*number),
+            Value::F64(number) => self.output.float(*number),
+            Value::String(text) => self.output.value(text),
+            Value::Bytes(bytes) => self.output.bytes(bytes),
+            Value::EnumNumber(number) => match kind.as_enum().and_then(|kind| kind.get_value(*number)) {
+                Some(known) => self.output.value(known.name()),
+                None => self.output.value(number),
+            },
+            Value::Message(message) => self.message(message, depth)?,
+            Value::List(elements) => {
+                self.output.raw("[");
+                for element in elements {
+                    self.value(element, kind, depth)?;
+                    self.output.raw(",");
                 }
-                output.close(b']');
-                Ok(())
+                self.output.close(b']');
             }
-            // A message that comes in parts is the merge of them, which is what their bytes say when joined.
-            (_, Type::Message(_)) if given.len() > 1 => {
-                let parts = given.iter().map(|(_, wire)| delimited(*wire)).collect::<Result<Vec<_>>>()?;
-                self.value(&field.kind, Some(Wire::Bytes(&parts.concat())), output, depth)
+            // In the order of its keys. Producers write them in any order, and a retry must give the same digest.
+            Value::Map(entries) => {
+                let kind = kind.as_message().expect("a map has entries").map_entry_value_field().kind();
+                self.output.raw("{");
+                for (key, value) in BTreeMap::from_iter(entries) {
+                    self.key(key);
+                    self.value(value, &kind, depth)?;
+                    self.output.raw(",");
+                }
+                self.output.close(b'}');
             }
-            (_, kind) => self.value(kind, given.last().map(|value| value.1), output, depth),
         }
-    }
-
-    /// In the order of its keys. Producers write them in any order, and a retry must give the same digest.
-    fn map(&self, entry: usize, given: &[(usize, Wire)], output: &mut Output, depth: u32) -> Result {
-        let Form::Fields(fields) = &self.messages[entry].form else { return Err(mismatch()) };
-        let [key_field, value_field] = &fields[..] else { return Err(mismatch()) };
-        let mut entries = BTreeMap::new();
-        for (_, wire) in given {
-            let ([key, value], start) = (numbered(delimited(*wire)?)?, output.json.len());
-            self.value(&key_field.kind, key, output, depth)?;
-            entries.insert(output.json.split_off(start), value);
-        }
-        output.raw("{");
-        for (key, value) in entries {
-            let quote: &[u8] = if key.starts_with(b"\"") { b"" } else { b"\"" };
-            output.json.extend([quote, &key, quote, b":"].into_iter().flatten());
-            self.value(&value_field.kind, value, output, depth)?;
-            output.raw(",");
-        }
-        output.close(b'}');
         Ok(())
     }
 
-    /// With none on the wire, it writes the type's zero.
-    fn value(&self, kind: &Type, wire: Option<Wire>, output: &mut Output, depth: u32) -> Result {
-        output.allows(depth)?;
-        let wire = wire.map_or_else(|| read(&mut Input(&[0; 8]), wire_type(kind)), Ok)?;
-        match (kind, wire) {
-            (Type::Message(index), Wire::Bytes(bytes)) => self.message(*index, bytes, output, depth)?,
-            (Type::Enum(values), Wire::Varint(number)) => match values.iter().find(|it| it.0 == number as i32) {
-                Some((_, name)) => output.raw(name),
-                None => output.value(number as i32),
-            },
-            (Type::Scalar(kind), wire) => match (kind, wire) {
-                (Kind::String, Wire::Bytes(bytes)) => output.string(bytes)?,
-                (Kind::Bytes, Wire::Bytes(bytes)) => output.bytes(bytes),
-                (Kind::Bool, Wire::Varint(number)) => output.value(number != 0),
-                (Kind::Int32, Wire::Varint(number)) => output.value(number as i32),
-                (Kind::Int64, Wire::Varint(number)) => output.value(number as i64),
-                (Kind::Uint32, Wire::Varint(number)) => output.value(number as u32),
-                (Kind::Uint64, Wire::Varint(number)) => output.value(number),
-                (Kind::Sint32, Wire::Varint(number)) => output.value(unzigzag((number as u32).into())),
-                (Kind::Sint64, Wire::Varint(number)) => output.value(unzigzag(number)),
-                (Kind::Fixed32, Wire::Fixed32(bytes)) => output.value(u32::from_le_bytes(bytes)),
-                (Kind::Sfixed32, Wire::Fixed32(bytes)) => output.value(i32::from_le_bytes(bytes)),
-                (Kind::Float, Wire::Fixed32(bytes)) => output.float(f32::from_le_bytes(bytes)),
-                (Kind::Fixed64, Wire::Fixed64(bytes)) => output.value(u64::from_le_bytes(bytes)),
-                (Kind::Sfixed64, Wire::Fixed64(bytes)) => output.value(i64::from_le_bytes(bytes)),
-                (Kind::Double, Wire::Fixed64(bytes)) => output.float(f64::from_le_bytes(bytes)),
-                _ => return Err(mismatch()),
-            },
-            _ => return Err(mismatch()),
+    fn key(&mut self, key: &MapKey) {
+        match key {
+            MapKey::String(text) => self.output.value(text),
+            MapKey::Bool(value) => self.output.quoted(value),
+            MapKey::I32(number) => self.output.quoted(number),
+            MapKey::I64(number) => self.output.quoted(number),
+            MapKey::U32(number) => self.output.quoted(number),
+            MapKey::U64(number) => self.output.quoted(number),
         }
-        Ok(())
+        self.output.raw(":");
     }
-}
-
-/// In the order of the fields. Those that the schema lacks are left out, and so is what a `oneof` later replaced.
-fn values<'a>(fields: &[Field], bytes: &'a [u8]) -> Result<Values<'a>> {
-    let (mut input, mut values) = (Input(bytes), Values::with_capacity(fields.len().min(bytes.len())));
-    // For each `oneof`, the field that it has, and since which value.
-    let mut oneofs = BTreeMap::new();
-    while !input.0.is_empty() {
-        let (number, wire) = tagged(&mut input)?;
-        let Ok(index) = fields.binary_search_by_key(&number, |field| field.number.into()) else { continue };
-        if let Some(oneof) = fields[index].oneof.filter(|it| oneofs.get(it).is_none_or(|(held, _)| *held != index)) {
-            oneofs.insert(oneof, (index, values.len()));
-        }
-        values.push((index, wire));
-    }
-    if !oneofs.is_empty() {
-        let mut places = 0..;
-        values.retain(|(index, _)| places.next() >= fields[*index].oneof.map(|oneof| oneofs[&oneof].1));
-    }
-    values.sort_by_key(|value| value.0);
-    Ok(values)
-}
-
-/// The last values of the fields that are numbered 1 to N.
-fn numbered<const N: usize>(bytes: &[u8]) -> Result<[Option<Wire<'_>>; N]> {
-    let (mut input, mut values) = (Input(bytes), [None; N]);
-    while !input.0.is_empty() {
-        let (number, wire) = tagged(&mut input)?;
-        values.get_mut(number as usize - 1).into_iter().for_each(|value| *value = Some(wire));
-    }
-    Ok(values)
-}
-
-fn tagged<'a>(input: &mut Input<'a>) -> Result<(u64, Wire<'a>)> {
-    match input.varint()? {
-        ..8 => Err(Misfit::new("a field has the number 0")),
-        tag => Ok((tag >> 3, read(input, tag & 7)?)),
-    }
-}
-
-fn read<'a>(input: &mut Input<'a>, wire_type: u64) -> Result<Wire<'a>> {
-    match wire_type {
-        0 => input.varint().map(Wire::Varint),
-        1 => input.array().map(Wire::Fixed64),
-        2 => input.varint().and_then(|length| input.take(length as usize)).map(Wire::Bytes),
-        5 => input.array().map(Wire::Fixed32),
-        _ => Err(mismatch()),
-    }
-}
-
-fn wire_type(kind: &Type) -> u64 {
-    match kind {
-        Type::Scalar(Kind::Fixed64 | Kind::Sfixed64 | Kind::Double) => 1,
-        Type::Scalar(Kind::String | Kind::Bytes) | Type::Message(_) => 2,
-        Type::Scalar(Kind::Fixed32 | Kind::Sfixed32 | Kind::Float) => 5,
-        _ => 0,
-    }
-}
-
-fn integer(wire: Option<Wire>) -> Result<i64> {
-    if let Wire::Varint(number) = wire.unwrap_or(Wire::Varint(0)) { Ok(number as i64) } else { Err(mismatch()) }
-}
-
-fn delimited(wire: Wire<'_>) -> Result<&[u8]> {
-    if let Wire::Bytes(bytes) = wire { Ok(bytes) } else { Err(mismatch()) }
-}
-
-fn mismatch() -> Misfit {
-    Misfit::new("a field has another type on the wire")
-}
-
-/// By way of a tree, which sorts what the library keeps in hash maps.
-fn reflect(descriptor: MessageDescriptor, bytes: &[u8], output: &mut Output) -> Result {
-    let message = DynamicMessage::decode(descriptor, bytes).map_err(Misfit::new)?;
-    let options = SerializeOptions::new().stringify_64_bit_integers(false).skip_default_fields(false);
-    output.value(message.serialize_with_options(serde_json::value::Serializer, &options).map_err(Misfit::new)?);
-    Ok(())
 }

@@ -1,8 +1,8 @@
-use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions, prost::Message as _};
+use prost_reflect::{DynamicMessage, MessageDescriptor, prost::Message as _};
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use serde_json::{Value, json};
 
-use crate::{assert_fault, damage, serving, text, unpack};
+use crate::{LIMIT, assert_fault, damage, serving, text, unpack};
 
 const ALL: &str = r#"
     syntax = "proto3";
@@ -39,49 +39,110 @@ fn framed(body: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn it_agrees_with_the_library_on_sound_merged_and_damaged_bodies() {
+fn it_reads_sound_and_merged_bodies_and_survives_any_damage() {
     let (catalog, descriptor) = (serving("PROTOBUF", ALL, &[]), descriptor());
     let encode = |value: Value| DynamicMessage::deserialize(descriptor.clone(), value).unwrap().encode_to_vec();
-    let full = encode(json!({
+    let given = json!({
         "orderId": "語\"", "blob": "/wA=", "flag": true, "side": "BUY", "maybe": 0, "a": -1, "b": i64::MIN, "c": u32::MAX,
         "d": u64::MAX, "e": i32::MIN, "f": -2, "g": 1, "h": 2, "i": -3, "j": -4, "k": 0.1, "packed": [1, -1], "texts": ["", "x"],
         "byNumber": {"-1": {"a": 1}}, "sides": {"": "NONE"}, "inner": {"b": 1, "packed": [2]}, "at": "2027-01-02T09:00:00.123Z",
         "extra": {"y": [null, true]}, "boxed": 5,
-    }));
-    let (word, inner) = (encode(json!({"word": "w", "side": 7})), encode(json!({"inner": {"c": 2, "packed": [3]}})));
-    let options = SerializeOptions::new().stringify_64_bit_integers(false).skip_default_fields(false);
-    let theirs = |body: &[u8]| {
-        let message = DynamicMessage::decode(descriptor.clone(), body).ok()?;
-        let mut json = Vec::new();
-        message.serialize_with_options(&mut serde_json::Serializer::new(&mut json), &options).ok().map(|()| json)
+    });
+    let full = encode(given.clone());
+    let read = |parts: &[&[u8]]| text(&catalog, &framed(&parts.concat())).parse::<Value>().unwrap();
+    let with = |fields: Value| {
+        let mut all = json!({
+            "orderId": "", "blob": "", "flag": false, "side": "NONE", "a": 0, "b": 0, "c": 0, "d": 0, "e": 0, "f": 0, "g": 0,
+            "h": 0, "i": 0, "j": 0, "k": 0.0, "packed": [], "texts": [], "byNumber": {}, "sides": {},
+        });
+        all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        all
     };
-    // The library pads a fraction of a second to 3, 6 or 9 digits.
-    let comparable = |json: &[u8]| {
-        let mut value: Value = serde_json::from_slice(json).unwrap();
-        value["at"] =
-            value["at"].as_str().and_then(|at| at.parse::<jiff::Timestamp>().ok()).map(|at| at.to_string()).into();
-        value
-    };
+    assert_eq!(read(&[]), with(json!({})));
+    let mut expected = given;
+    (expected["byNumber"]["-1"], expected["inner"]) = (with(json!({"a": 1})), with(json!({"b": 1, "packed": [2]})));
+    assert_eq!(read(&[&full]), expected);
 
-    let never = encode(json!({"at": "9999-12-31T23:59:59Z"}));
-    for parts in [&[][..], &[&*full], &[&full, &inner], &[&full, &word], &[&full, &word, &inner], &[&never]] {
-        let body = parts.concat();
-        assert_eq!(
-            text(&catalog, &framed(&body)).parse::<Value>().ok(),
-            serde_json::from_slice(&theirs(&body).unwrap()).ok()
+    let (word, inner) = (encode(json!({"word": "w", "side": 7})), encode(json!({"inner": {"c": 2, "packed": [3]}})));
+    assert_eq!(read(&[&full, &inner])["inner"], with(json!({"b": 1, "c": 2, "packed": [2, 3]})));
+    assert_eq!(read(&[&inner, &word]), with(json!({"word": "w", "side": 7})));
+    let never = json!({"at": "9999-12-31T23:59:59Z"});
+    assert_eq!(read(&[&encode(never.clone())]), with(never));
+    for seed in 0..1500 {
+        let unpacked = unpack(&catalog, &framed(&damage(seed, &full)));
+        assert!(unpacked.fault.is_some() || serde_json::from_slice::<Value>(&unpacked.json).is_ok(), "seed {seed}");
+    }
+}
+
+/// A field of bytes, text or a message.
+fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
+    let mut field = vec![number << 3 | 2];
+    prost_reflect::prost::encode_length_delimiter(bytes.len(), &mut field).unwrap();
+    [&field, bytes].concat()
+}
+
+const NESTED: &str = r#"
+    syntax = "proto3";
+    import "google/protobuf/any.proto";
+    import "google/protobuf/duration.proto";
+    import "google/protobuf/timestamp.proto";
+    import "google/protobuf/wrappers.proto";
+    message M { repeated M m = 1; google.protobuf.Any any = 2; }"#;
+
+fn any(name: &str, body: &[u8]) -> Vec<u8> {
+    [field(1, format!("/{name}").as_bytes()), field(2, body)].concat()
+}
+
+#[test]
+fn an_any_says_what_it_holds() {
+    let catalog = serving("PROTOBUF", NESTED, &[]);
+    let holding = |name, body: &[u8]| framed(&field(2, &any(name, body)));
+    assert_eq!(text(&catalog, &holding("M", b"")), r#"{"m":[],"any":{"@type":"/M","m":[]}}"#);
+    assert_eq!(
+        text(&catalog, &holding("google.protobuf.FloatValue", b"\x0d\0\0\xc0\x7f")),
+        r#"{"m":[],"any":{"@type":"/google.protobuf.FloatValue","value":"NaN"}}"#
+    );
+    assert_fault(
+        &catalog,
+        &holding("Theirs", b""),
+        "undecodable",
+        "/Theirs, which the schema does not import, at /any",
+    );
+    // The least seconds and nanoseconds that the wire can have.
+    let least = b"\x08\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01\x10\x80\x80\x80\x80\x08";
+    for name in ["google.protobuf.Timestamp", "google.protobuf.Duration"] {
+        assert_fault(&catalog, &holding(name, least), "undecodable", "out of range");
+    }
+}
+
+#[test]
+fn a_few_bytes_cannot_take_all_memory_or_stack() {
+    let catalog = serving("PROTOBUF", NESTED, &[]);
+    let refuses = |body: &[u8], words| assert_fault(&catalog, &framed(body), "undecodable", words);
+    refuses(&(0..3000).fold(Vec::new(), |inner, _| field(1, &inner)), "recursion limit");
+    refuses(&[0x1b; 50_000], "recursion limit");
+    refuses(
+        &field(2, &(0..3000).fold(Vec::new(), |inner, _| any("google.protobuf.Any", &inner))),
+        "nests over 100 deep",
+    );
+    refuses(b"\x12\xff\xff\xff\xff\xff\x7f", "underflow");
+
+    let many = |count| field(1, b"").repeat(count);
+    assert_eq!(text(&catalog, &framed(&many(LIMIT / 17))).matches('{').count(), LIMIT / 17 + 1);
+    refuses(&many(LIMIT / 16), "more fields than limits.event allows");
+    refuses(&[many(LIMIT / 30), field(2, &any("M", &many(LIMIT / 30)))].concat(), "more fields than");
+
+    for entry in ["", "float key = 1; int32 value = 2;", "int32 key = 1; repeated E value = 2;"] {
+        let schema = format!(
+            r#"syntax = "proto3"; message M {{ repeated E e = 1; }} message E {{ option map_entry = true; {entry} }}"#
+        );
+        assert_fault(
+            &serving("PROTOBUF", &schema, &[]),
+            b"\0\x0a\0",
+            "unfit-schema",
+            "E is not the key and the value of a map",
         );
     }
-    let mut compared = 0;
-    for seed in 0..1500 {
-        let body = damage(seed, &full);
-        let ours =
-            Some(unpack(&catalog, &framed(&body))).filter(|ours| ours.fault.is_none()).map(|it| comparable(&it.json));
-        if let (Some(ours), Some(theirs)) = (ours, theirs(&body)) {
-            assert_eq!(ours, comparable(&theirs), "seed {seed}");
-            compared += 1;
-        }
-    }
-    assert!(compared > 200, "{compared}");
 }
 
 #[test]
