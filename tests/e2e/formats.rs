@@ -140,10 +140,15 @@ fn a_registry_that_is_down_is_an_outage_for_new_and_stored_events() {
     let replay =
         || host.post(&pipeline.route("dead-letters/replay"), json!({"all": true, "patch": {"code": "still-no"}}));
     assert_says(assert_problem(&replay(), 400, "bad-value"), &["cannot get schema 4", "nothing was queued"]);
+    let id = pipeline.letters()[0]["id"].to_string();
+    let shown = || host.get(&pipeline.route(&format!("dead-letters/{id}"))).ok();
+    assert_has(&shown(), json!({"code": "no", "body_json": null}));
     proxy.resume();
     pipeline.wait_record(&early, "applied");
     assert_has(&pipeline.state("w"), json!({"count": 2, "chain": 33}));
 
+    wait_until("the dead letter to be shown as JSON", PATIENCE, || shown()["body_json"].is_string());
+    assert_says(host.cli(&["dlq", "show", &pipeline.name, &id]).stdout, &["Body, as JSON:", r#""code":"no","n":3}"#]);
     wait_until("the correction to be taken", PATIENCE, || replay().status == 200);
     wait_until("the corrected event to run", PATIENCE, || column(&pipeline.letters(), "code") == ["still-no"]);
 }

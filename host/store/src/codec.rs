@@ -72,8 +72,8 @@ pub(crate) fn item(row: ItemRow, decoder: &Decoder) -> Result<Item> {
     corrected_item(row, None, decoder)
 }
 
-/// The same, with a correction that is not stored with the item yet.
-pub(crate) fn corrected_item(row: ItemRow, correction: Option<&str>, decoder: &Decoder) -> Result<Item> {
+/// An item's key, its place in the key's order, its life as stored, and its message.
+pub(crate) fn parts(row: ItemRow) -> (String, i64, String, Message) {
     let (_, _, key, seq, life, id, topic, number, offset, timestamp, kafka_key, headers, body) = row;
     let message = Message {
         source: source(id, topic, number),
@@ -83,6 +83,12 @@ pub(crate) fn corrected_item(row: ItemRow, correction: Option<&str>, decoder: &D
         headers: unpack_headers(headers),
         body: body.map(Bytes::from),
     };
+    (key, seq, life, message)
+}
+
+/// As [`item`], with a correction that is not stored with the item yet.
+pub(crate) fn corrected_item(row: ItemRow, correction: Option<&str>, decoder: &Decoder) -> Result<Item> {
+    let (key, seq, life, message) = parts(row);
     let mut life: Life = serde_json::from_str(&life)?;
     life.correction = correction.map(Box::from).or(life.correction);
     let event = decoder.decode_corrected(message, life.correction.as_deref());

@@ -1,4 +1,4 @@
-//! A limit on the memory that decoding takes. The library has none, and spends some 800 bytes on each message, which
+//! A limit on the memory that decoding takes. The library has none, and spends about a kilobyte on each message, which
 //! can be two bytes on the wire.
 
 use bytes::{Buf, Bytes};

@@ -86,7 +86,14 @@
  * @property {string} [body_base64]
  */
 
-/** @typedef {Letter & { headers: { name: string, value: string | null }[], correction: string | null }} WholeLetter */
+/**
+ * @typedef {object} LetterDetail
+ * @property {{ name: string, value: string | null }[]} headers
+ * @property {string | null} body_json
+ * @property {string | null} correction
+ */
+
+/** @typedef {Letter & LetterDetail} WholeLetter */
 
 /**
  * @typedef {object} LetterGroup

@@ -54,7 +54,8 @@ const about = (name, found) =>
   );
 
 /** @param {WholeLetter} found */
-function body({ body: text, body_base64: base64 }) {
+function body({ body: text, body_base64: base64, body_json: json }) {
+  if (json != null) return card("Body", "as JSON, by its schema", code(json));
   if (base64 != null) return card("Body", "not UTF-8, so in base64", code(base64));
   return card("Body", null, text ? code(text) : empty("It is empty."));
 }

@@ -83,7 +83,7 @@ pub async fn summary(Named(pipeline): Named, Query(filter): Query<Filter>) -> Re
 
 pub async fn show(Named(pipeline): Named, Path((_, id)): Path<(String, i64)>) -> Result<Json<WholeDeadLetter>> {
     let unknown = Problem::not_found("unknown-dead-letter", format!("{} has no dead letter {id}", pipeline.name));
-    blocking(move || pipeline.store.dead_letter(id)?.ok_or(unknown)).await
+    blocking(move || pipeline.store.dead_letter(id, &decoder(&pipeline))?.ok_or(unknown)).await
 }
 
 pub async fn replay(Named(pipeline): Named, By(actor): By, Body(choice): Body<Choice>) -> Result<Json<Queued>> {
@@ -125,6 +125,10 @@ pub fn corrects_nothing(asked: &Asked) -> Result<bool> {
     Ok(dry_run || (body.is_none() && patch.is_none()))
 }
 
+fn decoder(pipeline: &Pipeline) -> Decoder {
+    Decoder(pipeline.config.policy(&pipeline.name).into())
+}
+
 fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -> Result<Queued> {
     let Choice { ids, filter, all, dry_run, rate, body, patch, .. } = choice;
     let Filter { code, key, event_id, topic, since, until, .. } = &filter;
@@ -141,8 +145,7 @@ fn command(pipeline: &Pipeline, action: Action, choice: Choice, actor: &Actor) -
         (Some(_), None) => return refuse("a new body is for one dead letter, named by its id; for more, give a patch"),
         (None, Some(patch)) => Some(Edit::Merge(patch)),
     };
-    let correction =
-        edit.map(|edit| Correction { decoder: Decoder(pipeline.config.policy(&pipeline.name).into()), edit });
+    let correction = edit.map(|edit| Correction { decoder: decoder(pipeline), edit });
 
     let selection = Selection { ids, ..filter.selection()? };
     let order = Order { action, rate, dry_run, corrector: correction.as_ref().map(|it| it as _) };

@@ -164,7 +164,7 @@ fn list(page: Page<DeadLetter>) -> String {
     table(["ID", "STATUS", "FAILED AT", "EVENT", "KEY", "ATTEMPTS", "CODE", "REASON"], rows) + &more(page.next)
 }
 
-fn whole(WholeDeadLetter { letter, sent_at, headers, correction }: WholeDeadLetter) -> String {
+fn whole(WholeDeadLetter { letter, sent_at, headers, body_json, correction }: WholeDeadLetter) -> String {
     let known = [
         ("dead letter", Some(format!("{} ({})", letter.id, letter.status))),
         ("event", Some(letter.event_id)),
@@ -175,8 +175,12 @@ fn whole(WholeDeadLetter { letter, sent_at, headers, correction }: WholeDeadLett
         ("reason", Some(letter.reason)),
     ];
     let headers = headers.into_iter().map(|it| ("header", Some(format!("{}: {}", it.name, or_dash(it.value)))));
-    let texts =
-        [("Body", letter.body.body), ("Body, in base64", letter.body.body_base64), ("Corrected to", correction)];
+    let body = match (body_json, letter.body.body) {
+        (json @ Some(_), _) => ("Body, as JSON", json),
+        (None, text @ Some(_)) => ("Body", text),
+        (None, None) => ("Body, in base64", letter.body.body_base64),
+    };
+    let texts = [body, ("Corrected to", correction)];
     let texts = texts.into_iter().filter_map(|(label, text)| Some(format!("\n{label}:\n{}", lines(&text?))));
     facts(known.into_iter().chain(headers)) + &texts.collect::<String>()
 }

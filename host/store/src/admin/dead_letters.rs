@@ -1,8 +1,8 @@
 //! Finds dead letters: by the page, one whole, or counted by code.
 
-use onceward_engine::{Life, Name, Standing, Time, rfc3339};
+use onceward_engine::{Decoder, Life, Name, Standing, Time, rfc3339};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{among, shown};
 use crate::{
@@ -41,6 +41,8 @@ pub struct WholeDeadLetter {
     /// The Kafka message's timestamp.
     pub sent_at: String,
     pub headers: Vec<ShownHeader>,
+    /// The body as JSON, if a registry's schema describes it and can be had.
+    pub body_json: Option<String>,
     /// What is handled in place of the body, if an operator has corrected it.
     pub correction: Option<String>,
 }
@@ -167,22 +169,30 @@ impl PipelineStore {
     }
 
     /// Whatever its status.
-    pub fn dead_letter(&self, id: i64) -> Result<Option<WholeDeadLetter>> {
+    pub fn dead_letter(&self, id: i64, decoder: &Decoder) -> Result<Option<WholeDeadLetter>> {
         const IT: &str = "WHERE i.pipeline = $1 AND i.id = $2 AND i.standing IS NOT NULL";
-        self.store.pool.read(|db| {
+        let rows = self.store.pool.read(|db| {
             let row = db.first(&format!("{} {IT}", select("i.body")), &cells![self.id, id])?;
-            let query = format!("SELECT i.kafka_time, i.headers, i.life FROM onceward_items i {IT}");
-            let rest: Option<(Time, Blob, String)> = db.first(&query, &cells![self.id, id])?;
-            let Some((row, (sent_at, headers, life))) = row.zip(rest) else { return Ok(None) };
-            let spell = |bytes: Vec<u8>| Name::from_bytes(&bytes).to_string();
-            let headers = codec::unpack_headers(headers).into_iter();
-            Ok(Some(WholeDeadLetter {
-                letter: letter(row),
-                sent_at: rfc3339(sent_at),
-                headers: headers.map(|it| ShownHeader { name: spell(it.name), value: it.value.map(spell) }).collect(),
-                correction: serde_json::from_str::<Life>(&life)?.correction.map(String::from),
-            }))
-        })
+            let query = format!(
+                "SELECT i.id, '', {} FROM onceward_items i JOIN onceward_sources s ON s.id = i.source {IT}",
+                codec::ITEM
+            );
+            Ok(row.zip(db.first(&query, &cells![self.id, id])?))
+        })?;
+        let Some((row, item)) = rows else { return Ok(None) };
+        let (_, _, life, message) = codec::parts(item);
+        // A registry that is down must not hide the dead letter, and JSON that was cut at its limit is none.
+        let json = decoder.body(&message).ok().filter(|json| Some(json) != message.body.as_ref());
+        let json = json.filter(|json| serde_json::from_slice::<IgnoredAny>(json).is_ok());
+        let spell = |bytes: Vec<u8>| Name::from_bytes(&bytes).to_string();
+        let headers = message.headers.into_iter();
+        Ok(Some(WholeDeadLetter {
+            letter: letter(row),
+            sent_at: rfc3339(message.timestamp),
+            headers: headers.map(|it| ShownHeader { name: spell(it.name), value: it.value.map(spell) }).collect(),
+            body_json: json.and_then(|json| String::from_utf8(json.into()).ok()),
+            correction: serde_json::from_str::<Life>(&life)?.correction.map(String::from),
+        }))
     }
 
     /// The largest group first.
