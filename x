@@ -8,6 +8,8 @@ usage() {
 ./x test [ARGS]    get the servers that the tests need, then lint and test everything; ARGS go to the test programs
 ./x lint           check the formatting, and run clippy, ruff, mypy, eslint and tsc with warnings denied
 ./x fmt            format everything
+./x docs           bring the pages that are made from the code up to date, and check the others
+./x package        make target/package/onceward-VERSION-PLATFORM.tar.gz, which runs with no Rust
 ./x soak [TIME]    run the simulation and the random chaos test side by side, for 90s, 30m or 8h (10m if not given)
 ./x bench [ARGS]   run the benchmark; `./x bench --help` lists ARGS
 END
@@ -244,6 +246,11 @@ soak)
     soak
     ;;
 lint) lint ;;
+docs) ONCEWARD_WRITE_DOCS=1 host test --bin onceward manual:: -- --test-threads 1 ;;
+package)
+    host build --locked --bin onceward
+    step deploy/package "${CARGO_TARGET_DIR:-target}/release/onceward" "${CARGO_TARGET_DIR:-target}/package"
+    ;;
 fmt)
     format
     console format

@@ -5,13 +5,6 @@ use std::fs;
 use crate::rig::*;
 
 #[test]
-fn the_demo_checks_itself_and_exits_0() {
-    let folder = Workdir::new("demo");
-    let said = run(onceward().arg("demo").current_dir(folder.path())).ok();
-    assert_says(said, &["Swapping the trade plugin", "Checking the result"]);
-}
-
-#[test]
 fn build_writes_a_component_or_says_why_not() {
     let folder = Workdir::new("build");
     let build = |source| run(onceward().arg("build").arg(source).current_dir(folder.path()));

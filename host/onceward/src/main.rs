@@ -4,9 +4,12 @@ mod api;
 mod cli;
 mod config;
 mod demo;
+mod dev;
 mod doctor;
 mod host;
 mod logs;
+#[cfg(test)]
+mod manual;
 mod moving;
 mod problem;
 mod rehearsal;

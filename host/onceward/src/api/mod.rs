@@ -15,7 +15,7 @@ mod extract;
 mod gate;
 pub mod lists;
 pub mod moving;
-mod openapi;
+pub mod openapi;
 pub mod outbox;
 pub mod pipelines;
 pub mod rebuild;

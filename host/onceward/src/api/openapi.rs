@@ -29,7 +29,7 @@ pub async fn serve() -> Json<&'static Value> {
     Json(&DOCUMENT)
 }
 
-fn document() -> Value {
+pub fn document() -> Value {
     let settings = SchemaSettings::draft2019_09().with(|it| it.definitions_path = "#/components/schemas/".into());
     let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
     for route in table::routes() {

@@ -98,6 +98,10 @@ fn encode(step: &str) -> String {
 }
 
 impl Client {
+    pub fn port(&self) -> u16 {
+        self.base.port_or_known_default().expect("HTTP has a usual port")
+    }
+
     /// A request to a path below `/v1`. Each step may hold any text.
     pub fn request(&self, method: Method, steps: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();

@@ -39,6 +39,8 @@ pub enum Dlq {
     },
     /// Show one whole, with its headers and body
     Show { pipeline: String, id: i64 },
+    /// Print one, with its key's state, as a file for `onceward test`
+    Export { pipeline: String, id: i64 },
     /// Have them handled again, against their keys' present state
     Replay {
         #[command(flatten)]
@@ -128,6 +130,7 @@ impl Dlq {
                 client.show(get(&pipeline, &[]).query(&filter.query()).query(&paging), list)
             }
             Self::Show { pipeline, id } => client.show(get(&pipeline, &[&id.to_string()]), whole),
+            Self::Export { pipeline, id } => super::fixture::export(&pipeline, id, client),
             Self::Replay { choice, force, body, patch } => {
                 let body = body.as_deref().map(text::read).transpose()?;
                 choice.command("replay", dead_letters::Choice { force, body, patch, ..Default::default() }, client)

@@ -10,6 +10,7 @@ mod client;
 mod deploy;
 mod dlq;
 mod erase;
+mod fixture;
 mod inspect;
 mod lists;
 mod moving;
@@ -29,10 +30,12 @@ mod topics;
 use std::{io::Write, path::PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
+pub use test::Choice;
 
 use crate::{
     config::{self, Config},
     demo::Demo,
+    dev::Dev,
     doctor::Doctor,
     logs,
     problem::Result,
@@ -71,6 +74,8 @@ enum Command {
     Build(build::Build),
     /// Run events through a plugin and the real engine, with no broker, and check the result
     Test(test::Test),
+    /// Run a plugin on an embedded broker and a throwaway store, and rebuild and swap it on each save
+    Dev(Dev),
     /// Send the events in a file to a topic
     Produce(produce::Produce),
     /// Show how pipelines stand, and why one is not moving
@@ -156,6 +161,7 @@ impl Cli {
             Command::New(new) => new.run(),
             Command::Build(build) => build.run(),
             Command::Test(test) => test.run(&self.client),
+            Command::Dev(dev) => dev.run(client()?.port()),
             Command::Produce(produce) => produce.run(),
             Command::Status(status) => status.run(&client()?),
             Command::Trace(trace) => trace.run(&client()?),

@@ -1,16 +1,20 @@
 //! A config as `test` and `dev` take it: the same pipelines, with none of the servers and secrets that a host needs.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, mem, path::Path};
 
 use toml::de::{DeTable, DeValue};
 
 use super::{Config, document::Document};
 use crate::{problem::Result, text};
 
-const OF_THE_HOST: [&str; 7] = ["admin", "alerts", "instance_id", "kafka", "redis", "store", "traces"];
+/// All other tables are dropped, so that one which is added later cannot lead a test to a real server.
+const KEPT: [&str; 3] = ["access", "pipelines", "topics"];
+/// These name servers too, or would keep events from being read.
 const OF_A_PIPELINE: [&str; 4] = ["cluster", "standby", "start", "store"];
+const OF_A_TOPIC: [&str; 2] = ["archive", "cluster"];
 
 /// What stands in for them.
+#[derive(Clone)]
 pub struct Local {
     pub kafka: BTreeMap<String, String>,
     pub store: String,
@@ -34,9 +38,11 @@ impl Config {
 
         let environment = |name: &str| std::env::var(name).ok();
         let document = Document::parse(&text, path, &environment, |root| {
-            OF_THE_HOST.into_iter().for_each(|key| _ = root.remove(key));
+            *root = mem::take(root).into_iter().filter(|(key, _)| KEPT.contains(&&**key.get_ref())).collect();
             root.extend(parse(&stand_ins));
-            tables(root, "topics").for_each(|topic| _ = topic.remove("cluster"));
+            for topic in tables(root, "topics") {
+                OF_A_TOPIC.into_iter().for_each(|key| _ = topic.remove(key));
+            }
             for pipeline in tables(root, "pipelines") {
                 OF_A_PIPELINE.into_iter().for_each(|key| _ = pipeline.remove(key));
                 for (kind, stand_in) in unreached.iter().filter(|_| !reaches_out) {

@@ -26,7 +26,7 @@ mod trial;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     thread,
     time::Duration,
 };
@@ -38,6 +38,7 @@ pub use archive::{ArchiveStatus, Resume, Resumed};
 pub use changes::Changes;
 pub use erasure::Erased;
 use heartbeat::Pulse;
+use onceward_engine::Batch;
 use onceward_outside::{Endpoint, Lists, Redis};
 use onceward_sandbox::Sandbox;
 use onceward_store::{Actor, Store};
@@ -82,6 +83,8 @@ pub struct Shared {
     /// Where spans go.
     pub collector: Option<Arc<Endpoint>>,
     pub runtime: tokio::runtime::Handle,
+    /// Is shown each batch after its commit, for `dev`.
+    pub onlooker: Arc<OnceLock<fn(&Batch)>>,
 }
 
 impl Shared {
@@ -112,6 +115,7 @@ impl Host {
             redis,
             collector: config.traces.as_ref().map(|traces| endpoint(traces, "[traces]")).transpose()?.map(Arc::new),
             runtime,
+            onlooker: Arc::default(),
         };
 
         let mut stores = BTreeMap::from([(config.store.url.clone(), main)]);

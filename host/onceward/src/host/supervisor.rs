@@ -183,6 +183,7 @@ impl Observer for Watcher {
         let now = now();
         self.pipeline.meters.tally.lock().add(batch, took, now);
         self.pipeline.spans.iter().for_each(|spans| spans.committed(&batch.traced, now));
+        self.pipeline.shared.onlooker.get().inspect(|show| show(batch));
     }
 
     fn failed(&mut self, failure: &Failure) {
