@@ -209,3 +209,22 @@ fn a_bad_setting_is_refused_without_showing_the_webhook() {
     assert_says(refused("", hasty), &["3 times check_every"]);
     assert_says(refused("alerts.mute = ['lags']", ""), &["did you mean `lag`"]);
 }
+
+#[test]
+fn a_dry_run_raises_no_alert() {
+    let (live, webhook) = (Pipeline::new(Store::sqlite(), 1), Webhook::start());
+    let dry = Pipeline { name: unique("dry"), ..live.clone() };
+    let dry_run = dry.table(&probe(), r#"alerts = { lag = 10, lag_for = "1ms" }"#) + "\ndry_run = true";
+    let host = Host::start(&webhook.config(&live, r#"alerts = { lag = 10, lag_for = "1s" }"#).toml(&dry_run));
+    live.feed(counts(10, 10));
+    dry.wait_consumed();
+    for pipeline in [&dry, &live] {
+        host.post(&pipeline.route("pause"), json!({})).ok();
+        pipeline.wait_state(&host, "paused");
+    }
+    live.send(counts(50, 10));
+    dry.wait_status(&host, "the dry run to lag", |status| status["lag"] == 50);
+    webhook.wait("lag", "firing");
+    assert_eq!(column(&webhook.messages("lag"), "pipeline"), [&*live.name]);
+    assert_eq!(live.store.count("onceward_alerts"), 1);
+}

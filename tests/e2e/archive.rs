@@ -356,7 +356,7 @@ fn a_span_is_replayed_byte_for_byte_in_each_partitions_order() {
     let replayed = |args: &[&str], is_wanted: &dyn Fn(&Received) -> bool| {
         let target = broker.topic("replayed", 3);
         let sent = replay(&[args, &["--to", &target, "--json"]].concat()).json();
-        let content = |it: Received| (it.partition, it.key, it.value, it.headers);
+        let content = |it: Received| (it.partition, it.timestamp, it.key, it.value, it.headers);
         let expected = Vec::from_iter(broker.read(topic).into_iter().filter(is_wanted).map(content));
         assert!(expected == Vec::from_iter(broker.read(&target).into_iter().map(content)), "{args:?}");
         assert_eq!(sent["messages"], expected.len());

@@ -13,7 +13,7 @@ const KEY: &str = "zoe-4711";
 const DATUM: &str = "IBAN-DE02-1203";
 
 /// The rows of all tables that hold this text, whatever their columns.
-fn rows_with(store: &Store, text: &str) -> Vec<String> {
+pub fn rows_with(store: &Store, text: &str) -> Vec<String> {
     let tables = match store.url().starts_with("sqlite:") {
         true => "SELECT name FROM sqlite_schema WHERE type = 'table'",
         false => "SELECT tablename AS name FROM pg_tables WHERE schemaname = 'public'",
@@ -188,4 +188,28 @@ fn an_erasure_beside_traffic_on_two_hosts_outlives_them() {
     pipeline.feed([look_up(0)]);
     let state = pipeline.state(KEY);
     assert!(state["count"] == 1 && ![read_at, second_read_at].contains(&state["rows"][0]["at"]), "{state}");
+}
+
+#[test]
+fn an_erasure_takes_the_keys_own_emits_whatever_their_kafka_keys() {
+    let pipeline = with_stuck_outbox(Store::sqlite(), 1);
+    let host = pipeline.start("emit = [\"nowhere\"]");
+    let emit = |from: &str, to: &str| Event::new("Emit", from, json!({"topic": "nowhere", "key": to}));
+    pipeline.feed([emit(KEY, "merchant"), emit("payer", KEY)]);
+    assert_eq!(host.delete(&pipeline.route(&format!("keys/{KEY}?reason=asked"))).ok()["outbox"], 1);
+    assert_eq!(column(&pipeline.store.query("SELECT owner FROM onceward_outbox"), "owner"), ["payer"]);
+}
+
+#[test]
+fn a_key_in_a_pipelines_own_store_is_erased_from_the_approvals_in_the_main_one() {
+    let (pipeline, main) = (Pipeline::new(Store::sqlite(), 1), Store::sqlite());
+    let config = pipeline.config(&probe(), &format!("store.url = {:?}", pipeline.store.url())).store_url(main.url());
+    let host = Host::start(&config.toml("[admin.approval]\nchanges = [\"discard\"]"));
+    let [ann, bob] = ["ann", "bob"].map(|who| User::first(&host).make(who, json!({"*": "operate"})));
+    pipeline.feed([count(KEY, 1)]);
+    let asked = ann.send(Method::DELETE, &pipeline.route(&format!("keys/{KEY}?reason=for+{KEY}")), "").json();
+    assert_says(rows_with(&main, KEY).join("\n"), &["onceward_approvals", "onceward_log"]);
+    bob.post(&format!("/v1/approvals/{}/approve", asked["id"]), json!({})).ok();
+    host.wait_until("the erasure to finish", || pipeline.store.count("onceward_erasures WHERE key IS NULL") == 1);
+    [&*pipeline.store, &main].into_iter().for_each(assert_gone);
 }

@@ -259,3 +259,41 @@ fn the_first_claim_waits_until_the_group_has_no_other_kind_of_member() {
     host.restart();
     pipeline.feed([count("k", 1)]);
 }
+
+#[test]
+fn an_id_whose_event_could_still_be_applied_is_not_imported() {
+    on_both_stores(|store| {
+        let pipeline = Pipeline::new(store, 1);
+        let host = pipeline.start("");
+        let (early, dead) =
+            (Event::new("NotYet", "a", json!({"count": 9})), Event::new("Reject", "b", json!({"code": "no"})));
+        pipeline.feed([&early, &dead]);
+        switch(&host, &pipeline, "pause");
+        let with_state = |event: &Event| {
+            let lines = [json!({"key": event.key, "state": {"count": 9}}), json!({"event_id": event.id})];
+            import(&host, &pipeline, "", format!("{}\n{}", lines[0], lines[1]))
+        };
+        assert_says(assert_problem(&with_state(&early), 400, "bad-line"), &["line 2", "parked", "resume"]);
+        assert_says(assert_problem(&with_state(&dead), 400, "bad-line"), &["line 2", "dead", "dlq resolve"]);
+        assert!(pipeline.store.states(&pipeline.name).is_empty());
+
+        host.cli(&["dlq", "resolve", &pipeline.name, "--key", "b"]).ok();
+        pipeline.wait_record(&dead, "discarded");
+        assert_has(&with_state(&dead).ok(), json!({"keys": 1, "known": 1}));
+    });
+}
+
+#[test]
+fn a_timer_that_has_fired_and_not_finished_is_exported_as_it_was_set() {
+    on_both_stores(|store| {
+        let pipeline = Pipeline::new(store, 1);
+        let host = pipeline.start("start_paused = true");
+        // The plugin cannot read this state.
+        let timers = json!([{"name": "t", "due_at": 2000, "set_at": 1000}]);
+        import(&host, &pipeline, "", json!({"key": "k", "state": "odd", "timers": timers}).to_string()).ok();
+        let before = host.cli(&["export", &pipeline.name]).ok();
+        switch(&host, &pipeline, "resume");
+        host.wait_until("the timer to fail", || pipeline.store.count("onceward_items") == 1);
+        assert_eq!(host.cli(&["export", &pipeline.name]).ok(), before);
+    });
+}

@@ -190,3 +190,106 @@ fn a_rebuild_takes_from_the_archive_what_kafka_no_longer_has() {
     assert_eq!(adopt(&host, &live, &dry, &["k"]).ok()["adopted"], 1);
     assert_has(&live.state("k"), json!({"count": 4, "sum": 2301}));
 }
+
+#[test]
+fn adopting_keeps_imported_states_applied_events_and_erasures() {
+    on_both_stores(|store| {
+        let live = Pipeline::new(store, 1);
+        let dry = beside(&live);
+        let config = live.config(&probe(), "settings.lenient = true");
+        let host = Host::start(&config.toml(&dry.table(&probe(), "dry_run = true")));
+        let rejected = Event::new("Reject", "r", json!({"code": "no"}));
+        live.feed([&rejected]);
+        dry.wait_consumed();
+        let refused = |key: &str| adopt(&host, &live, &dry, &[key]).ok()["refused"][key].take();
+
+        // The live plugin applied what the dry run's rejects.
+        assert_eq!(refused("r"), "dead-in-dry-run");
+        host.cli(&["dlq", "resolve", &dry.name, "--key", "r"]).ok();
+        dry.wait_record(&rejected, "discarded");
+        assert_eq!([refused("r"), live.state("r")], [Value::Null, Value::Null]);
+
+        // No record names these keys.
+        let import = |pipeline: &Pipeline, keys: [&str; 2]| {
+            host.cli(&["pause", &pipeline.name]).ok();
+            for key in keys {
+                host.post(&pipeline.route("import"), json!({"key": key, "state": {"count": 7}})).ok();
+            }
+        };
+        import(&live, ["old", "zoe"]);
+        assert_problem(&adopt(&host, &live, &dry, &["old"]), 409, "unknown-history");
+        assert_eq!(live.state("old")["count"], 7);
+        import(&dry, ["zoe", "old"]);
+        host.delete(&live.route("keys/zoe?reason=asked")).ok();
+        assert_eq!([refused("zoe"), live.state("zoe")], [json!("erased"), Value::Null]);
+        host.delete(&dry.route("keys/zoe?reason=asked")).ok();
+        assert_eq!(refused("zoe"), "unknown-key");
+        assert_says(&live.select("operations", "action = 'adopt'")[0]["detail"], &["trust_history"]);
+    });
+}
+
+#[test]
+fn a_dry_run_that_has_left_the_config_is_among_an_erased_keys_copies_until_it_is_dropped() {
+    on_both_stores(|store| {
+        let live = Pipeline::new(store, 1);
+        let (dry, real) = (beside(&live), live.sibling(1));
+        let config = live.config(&probe(), "");
+        let whole = config.clone().toml(&dry.table(&probe(), "dry_run = true")).toml(&real.table(&probe(), ""));
+        let host = Host::start(&whole);
+        let armed = Event::new("Arm", "zoe", json!({"name": "t", "at": from_now(3600).as_millisecond()}));
+        live.feed([count("k", 1), armed, Event::new("Reject", "zoe", json!({"code": "no"}))]);
+        dry.wait_consumed();
+        let drop = |name: &str| host.cli(&["drop", name, "--yes", "--reason", "rebuilt"]);
+        assert_says(drop(&dry.name).failed(), &["still has"]);
+
+        host.rewrite(&config);
+        host.cli(&["apply"]).ok();
+        let remains = || host.delete(&live.route("keys/zoe?reason=asked")).ok()["remains"].take();
+        assert_says(remains(), &[&dry.name, "onceward drop"]);
+        assert_says(drop(&real.name).failed(), &["not a dry run"]);
+        drop(&dry.name).ok();
+        assert_hides(remains(), &dry.name);
+        assert_eq!(crate::erasure::rows_with(&live.store, "zoe"), [] as [String; 0]);
+        assert_eq!(column(&dry.select("operations", "action = 'drop'"), "reason"), ["rebuilt"]);
+        assert_eq!(live.state("k")["count"], 1);
+        assert_says(drop(&dry.name).failed(), &["unknown-pipeline"]);
+    });
+}
+
+#[test]
+fn a_replay_asks_before_it_feeds_a_live_pipeline_and_never_feeds_one_whose_ids_are_offsets() {
+    let live = Pipeline::new(Store::sqlite(), 1);
+    let by_offset = live.sibling(1);
+    let config = live.config(&probe(), "").toml(&by_offset.table(&probe(), "format.id = \"kafka:offset\""));
+    let host = Host::start(&config.toml("[archive]\nurl = \"archive\"\nflush_every = \"100ms\""));
+    live.feed([count("k", 1)]);
+    let replay = |more: &[&str]| host.cli(&[&["archive", "replay", &live.topic, "--since", "2h"], more].concat());
+    host.wait_until("the archive", || replay(&["--dry-run"]).stdout.contains("1 message"));
+
+    assert_says(replay(&["--to", &by_offset.topic, "--yes"]).failed(), &[&by_offset.name, "ids from offsets"]);
+    assert_says(replay(&["--to", &live.topic]).failed(), &[&live.name, "--yes"]);
+    assert_eq!([&live, &by_offset].map(|it| it.broker.read(&it.topic).len()), [1, 0]);
+    replay(&["--to", &live.topic, "--yes"]).ok();
+    assert_eq!(live.broker.read(&live.topic).len(), 2);
+}
+
+#[test]
+fn an_event_that_was_discarded_here_is_not_adopted_and_one_that_was_resolved_is() {
+    on_both_stores(|store| {
+        let live = Pipeline::new(store, 1);
+        let dry = beside(&live);
+        let host = Host::start(
+            &live.config(&probe(), "").toml(&dry.table(&probe(), "dry_run = true\nsettings.lenient = true")),
+        );
+        let keys = ["a", "b", "c", "d"];
+        let events = keys.map(|key| Event::new("Reject", key, json!({"code": "no"})).id(key));
+        live.feed(&events);
+        dry.wait_consumed();
+        for (event, action) in events.iter().zip(["discard", "resolve", "discard", "resolve"]) {
+            host.post(&live.route(&format!("dead-letters/{action}")), json!({"key": event.key})).ok();
+            live.wait_record(event, "discarded");
+        }
+        let refused = json!({"a": "dropped", "c": "dropped"});
+        assert_has(&adopt(&host, &live, &dry, &keys).ok(), json!({"adopted": 2, "refused": refused}));
+    });
+}

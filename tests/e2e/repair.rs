@@ -37,6 +37,9 @@ fn a_state_is_set_only_at_the_version_that_was_read_and_with_a_reason() {
         pipeline.wait_record(&early, "applied");
         assert_has(&pipeline.state("k"), json!({"count": 11, "sum": 105}));
         assert_eq!(column(&pipeline.select("operations", "action = 'repair'"), "reason"), ["ticket"]);
+        let logged: Value = text(&pipeline.select("operations", "action = 'repair'")[0]["detail"]).parse().unwrap();
+        assert_eq!(["version", "old_sha256", "new_sha256"].map(|field| text(&logged[field]).len()), [16, 64, 64]);
+        assert_ne!(logged["old_sha256"], logged["new_sha256"]);
         assert_eq!(column(&pipeline.select("audit", "status = 'repaired'"), "key"), ["k"]);
 
         host.post(&pipeline.route("pause"), json!({})).ok();

@@ -131,3 +131,28 @@ fn a_finished_key_loses_its_state_and_its_ids_go_on_deduplicating() {
     let pruned = format!("onceward_pruned_total{{pipeline=\"{}\",what=\"states\"}}", pipeline.name);
     host.wait_until("it to be counted", || host.metric(&pruned) == 1.0);
 }
+
+#[test]
+fn how_long_data_is_kept_needs_approval_and_is_logged_with_what_it_deletes() {
+    let pipeline = Pipeline::new(Store::sqlite(), 1);
+    let config = |more, archive: &str| {
+        pipeline.config(&probe(), more).toml(&format!("[archive]\nurl = 'archive'\nretention = '{archive}'"))
+    };
+    let host = Host::start(&config("retention = '90d'", "3y"));
+    pipeline.feed([count("k", 1)]);
+    host.rewrite(&config("retention = '1s'", "3y"));
+    assert_eq!(host.cli(&["apply", "--dry-run", "--json"]).json()["changes_grants"], true);
+    host.cli(&["apply"]).ok();
+    let logged = |action: &str| {
+        let query = format!("SELECT detail FROM onceward_operations WHERE action = '{action}' ORDER BY at DESC");
+        column(&pipeline.store.query(&query), "detail")
+    };
+    assert_says(&logged("apply")[0], &["`retention` was 90d, and is now 1s"]);
+    host.wait_until("the pruning", || !logged("prune").is_empty());
+    assert_has(&text(&logged("prune")[0]).parse().unwrap(), json!({"records": 1, "by": {"retention": "1s"}}));
+
+    host.terminate();
+    host.restart_with(&config("", "30d"));
+    assert_eq!(logged("archive").len(), 2);
+    assert_says(&logged("archive")[0], &["is cut from 1096d to 30d"]);
+}

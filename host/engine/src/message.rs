@@ -13,6 +13,13 @@ pub struct Partition {
     pub number: i32,
 }
 
+impl Partition {
+    /// Whoever has a pipeline's first partition does the work that needs doing once for all of its topics.
+    pub fn is_first_of(&self, topics: &[String]) -> bool {
+        self.number == 0 && topics.iter().min().is_some_and(|first| **first == *self.topic)
+    }
+}
+
 impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.topic, self.number)

@@ -28,6 +28,10 @@ pub struct Outgoing {
     pub key: Option<Bytes>,
     pub headers: Vec<Header>,
     pub body: Option<Bytes>,
+    /// The key whose event gave rise to it, and whose erasure deletes it from the outbox.
+    pub owner: Option<Name>,
+    /// With none, Kafka gets the time at which it is sent.
+    pub timestamp: Option<Time>,
 }
 
 /// An event that a handler gives out.
@@ -39,7 +43,11 @@ pub(crate) struct Emit<'a> {
 }
 
 impl Outgoing {
-    pub(crate) fn emit(policy: &Policy, topic: String, key: &Name, emit: &Emit, cause: &Message) -> Self {
+    pub fn new(topic: String, key: Option<Bytes>, headers: Vec<Header>, body: Option<Bytes>) -> Self {
+        Self { stream: Stream::Emits, topic, key, headers, body, owner: None, timestamp: None }
+    }
+
+    pub(crate) fn emit(policy: &Policy, topic: String, key: &Name, emit: &Emit, owner: &Name, cause: &Message) -> Self {
         let (mut headers, body) = match policy.format.emit {
             EmitForm::Envelope => {
                 let (Emit { id, payload, .. }, event_type, at) = (emit, json!(emit.event_type), rfc3339(emit.at));
@@ -53,7 +61,7 @@ impl Outgoing {
         };
         headers.extend(cause.header("traceparent").map(|parent| Header::new("traceparent", parent)));
         let key = Some(key.to_bytes().into_owned().into());
-        Self { stream: Stream::Emits, topic, key, headers, body: Some(body.into()) }
+        Self { owner: Some(owner.clone()), ..Self::new(topic, key, headers, Some(body.into())) }
     }
 
     /// An emit's event type and payload, whichever form it was written in.
@@ -106,6 +114,7 @@ impl Outgoing {
             }
         };
         let topic = format!("{}-dlq", partition.topic);
-        Some(Self { stream: Stream::DeadLetters, topic, key: message.key.clone(), headers, body })
+        let copy = Self::new(topic, message.key.clone(), headers, body);
+        Some(Self { stream: Stream::DeadLetters, owner: Some(item.key.clone()), ..copy })
     }
 }

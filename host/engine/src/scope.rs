@@ -157,7 +157,7 @@ impl Scope {
             Name::derive(&[&self.policy.pipeline, &subject.identity, "emit", &self.effects.emits.len().to_string()]);
         let key = key.map_or_else(|| subject.key.clone(), Name::parse);
         let emit = Emit { id, event_type, at: subject.began_at, payload };
-        self.effects.emits.push(Outgoing::emit(&self.policy, topic, &key, &emit, &subject.event.message));
+        self.effects.emits.push(Outgoing::emit(&self.policy, topic, &key, &emit, &subject.key, &subject.event.message));
         Ok(())
     }
 

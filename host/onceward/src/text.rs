@@ -6,8 +6,9 @@ use std::{
     path::Path,
 };
 
-use onceward_engine::is_unprintable;
+use jiff::Timestamp;
 pub use onceward_engine::printable;
+use onceward_engine::{Span, is_unprintable};
 
 use crate::problem::{Problem, Result};
 
@@ -15,6 +16,19 @@ use crate::problem::{Problem, Result};
 pub fn open(path: &Path) -> Result<impl BufRead + use<>> {
     let file = File::open(path).map_err(|error| unreadable(path, &error))?;
     Ok(decode(file))
+}
+
+/// For every `--since` and `--until`: a time with its zone, the start of a day in UTC, or a length of time before now.
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let day = || format!("{text}T00:00Z").parse().ok();
+    let ago = || Timestamp::from_millisecond(Timestamp::now().as_millisecond() - text.parse::<Span>().ok()?.0).ok();
+    let time = text.parse().ok().or_else(day).or_else(ago);
+    time.ok_or("write a time with its zone like 2027-01-02T09:00:00Z, a day like 2027-01-02, or a length like 2h")
+}
+
+/// The same, as the API takes it.
+pub fn api_time(text: &str) -> Result<String, &'static str> {
+    time(text).map(|time| time.to_string())
 }
 
 pub fn decode<R: io::Read>(bytes: R) -> impl BufRead {

@@ -207,7 +207,7 @@ mod tests {
             Stream::Emits
         }
         fn pending(&mut self, most: usize, _: &[&str]) -> Result<Vec<Pending>, Failure> {
-            let message = Outgoing { stream: Stream::Emits, topic: "t".into(), key: None, headers: vec![], body: None };
+            let message = Outgoing::new("t".into(), None, vec![], None);
             Ok(self.0.lock().unwrap().clone().take(most).map(|id| Pending { id, message: message.clone() }).collect())
         }
         fn lease(&mut self, _: i64, _: Time, _: Time) -> Result<Leased, Failure> {

@@ -11,6 +11,10 @@ CREATE TABLE onceward_pipelines (
     -- Settled when it first runs. A dry run `shares_keys` once its plugin has written to a key other than the event's.
     dry_run        BIGINT,
     shares_keys    BIGINT NOT NULL DEFAULT 0,
+    -- The sum of the digests of all keys that imports have written, so the same for the same lines in any order.
+    imported_keys  BIGINT NOT NULL DEFAULT 0,
+    -- What the hashes of its erased keys are keyed with.
+    salt           BIGINT NOT NULL DEFAULT 0,
     deployment     BIGINT,
     trial          TEXT,
     paused         TEXT,
@@ -191,18 +195,22 @@ CREATE TABLE onceward_commands (
 );
 CREATE INDEX onceward_commands_by_source ON onceward_commands (source, due);
 
--- `key` is kept only until it has been blanked everywhere else. `found` counts what there was of it, in JSON.
+-- `key` is kept only until it has been blanked everywhere else, and its `hash` for good. `found` counts what there was
+-- of it, in JSON.
 CREATE TABLE onceward_erasures (
     pipeline    BIGINT NOT NULL,
     erased_at   BIGINT NOT NULL,
     finished_at BIGINT,
     id          {name} NOT NULL,
     key         {name},
+    hash        {name} NOT NULL,
     found       TEXT   NOT NULL,
     PRIMARY KEY (pipeline, id)
 );
+CREATE INDEX onceward_erasures_by_hash ON onceward_erasures (pipeline, hash);
 CREATE INDEX onceward_erasures_unfinished ON onceward_erasures (pipeline, key) WHERE key IS NOT NULL;
 
+-- `owner` is the key whose event gave rise to the message.
 CREATE TABLE onceward_outbox (
     id         {id},
     pipeline   BIGINT NOT NULL,
@@ -210,6 +218,7 @@ CREATE TABLE onceward_outbox (
     send       BIGINT,
     stream     TEXT   NOT NULL,
     topic      TEXT   NOT NULL,
+    owner      {name},
     kafka_key  {bytes},
     headers    {bytes},
     body       {bytes},

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use onceward_engine::{Decoder, Header, Item, Key, Life, Message, Name, Partition, Source, State};
 use serde::{Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
@@ -14,6 +15,10 @@ pub(crate) fn json(value: &impl Serialize) -> String {
 
 pub(crate) fn parse<T: DeserializeOwned>(json: Option<String>) -> Result<Option<T>> {
     Ok(json.as_deref().map(serde_json::from_str).transpose()?)
+}
+
+pub(crate) fn sha256(text: &str) -> [u8; 32] {
+    Sha256::digest(text).into()
 }
 
 /// Each name and value follows its length in four bytes. A null value has the length -1.

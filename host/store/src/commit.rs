@@ -30,9 +30,10 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
     let now = onceward_runtime::now();
     let outbox = batch.outbox.iter().map(|message| {
         let (stream, headers) = (<&str>::from(message.stream), pack_headers(&message.headers));
-        cells![pipeline, now, stream, &*message.topic, message.key.as_deref(), headers, message.body.as_deref()]
+        let (key, body) = (message.key.as_deref(), message.body.as_deref());
+        cells![pipeline, now, stream, &*message.topic, message.owner.as_ref(), key, headers, body]
     });
-    db.insert("onceward_outbox", "pipeline, created_at, stream, topic, kafka_key, headers, body", outbox)?;
+    db.insert("onceward_outbox", "pipeline, created_at, stream, topic, owner, kafka_key, headers, body", outbox)?;
 
     batch.erasures.iter().try_for_each(|erasure| erasure::write(db, pipeline, erasure))?;
 

@@ -19,11 +19,9 @@ use crate::{
     codec, commit,
     db::{Db, Pool, Transaction, cells},
     fresh_token,
+    lock::Lock,
     tables::blame,
 };
-
-/// The first half of the key of every pipeline's advisory lock. It spells "once".
-pub(crate) const LOCKS: i32 = 0x6f6e_6365;
 
 /// Roughly the most bytes of dead letters that one page of commands brings.
 const PAGE_BYTES: i64 = 8 << 20;
@@ -66,7 +64,7 @@ impl PipelineStore {
         let write = |db: &mut Db| commit::write(db, self.id, batch).map(|()| is_written = true);
         let result = match exclusive {
             Some(transaction) => self.pool.finish(transaction, write),
-            None => self.pool.write_after(&format!("SELECT pg_advisory_xact_lock_shared({LOCKS}, {})", self.id), write),
+            None => self.pool.write_after(&self.lock(Lock::Shared), write),
         };
         // We have no deferred constraints, so one that fails the COMMIT itself is the user's.
         result.map_err(|error| match batch.rows.len().checked_sub(1) {
@@ -191,8 +189,7 @@ impl onceward_runtime::Store for LaneStore {
             let (topics,): (String,) =
                 db.one("SELECT topics FROM onceward_pipelines WHERE id = $1", &cells![pipeline])?;
             let topics: Vec<String> = serde_json::from_str(&topics)?;
-            let first = topics.iter().min().map(|topic| Partition { topic: topic.as_str().into(), number: 0 });
-            if !first.is_some_and(|first| assigned.contains(&first)) {
+            if !assigned.iter().any(|partition| partition.is_first_of(&topics)) {
                 return Ok(Vec::new());
             }
             let is_read = |topic: &str| {
@@ -340,7 +337,7 @@ impl onceward_runtime::Store for LaneStore {
             Some(held) => self.wait(|pool| pool.finish(held, |_| Ok(())))?,
             // An SQLite store has one host, so there is nobody to exclude.
             None if exclusive && self.pipeline.pool.is_postgres() => {
-                let lock = format!("SELECT pg_advisory_xact_lock({LOCKS}, {})", self.pipeline.id);
+                let lock = self.pipeline.lock(Lock::Exclusive);
                 self.exclusive = Some(self.wait(|pool| pool.begin(&lock))?);
             }
             None => {}

@@ -12,6 +12,7 @@ mod error;
 mod examine;
 mod lane;
 mod lists;
+mod lock;
 mod lookup;
 mod migrate;
 mod moving;
@@ -33,7 +34,7 @@ pub use examine::{Examination, Schema, Server};
 pub use lane::LaneStore;
 pub use lists::{ListHead, Revision, StoredLists};
 pub use lookup::Query;
-pub use moving::{Adoption, Entry, Extent, Imported, Objection, TouchedKey, same_timers};
+pub use moving::{Adoption, Entry, Extent, Imported, Objection, StoredPipeline, TouchedKey, same_timers};
 use onceward_engine::Time;
 pub use outbox::StoredOutbox;
 use parking_lot::Mutex;
@@ -89,10 +90,10 @@ impl Store {
     pub fn pipeline(&self, name: &str, consumer_group: &str) -> Result<PipelineStore> {
         let (id, created_at) = self.pool.write(|db| {
             db.one(
-                "INSERT INTO onceward_pipelines (name, consumer_group, created_at) VALUES ($1, $2, $3)
+                "INSERT INTO onceward_pipelines (name, consumer_group, created_at, salt) VALUES ($1, $2, $3, $4)
                  ON CONFLICT (name) DO UPDATE SET consumer_group = excluded.consumer_group
                  RETURNING id, created_at",
-                &cells![name, consumer_group, onceward_runtime::now()],
+                &cells![name, consumer_group, onceward_runtime::now(), fresh_token()],
             )
         })?;
         Ok(self.part(name, id, created_at))

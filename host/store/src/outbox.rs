@@ -88,7 +88,7 @@ impl Outbox for StoredOutbox {
             // One that has gone between the two reads was sent by another relay.
             let (key, headers, body) = if size > SMALL { large.remove(&id)? } else { (key, headers, body) };
             let (key, headers, body) = (key.map(Bytes::from), unpack_headers(headers), body.map(Bytes::from));
-            Some(Pending { id, message: Outgoing { stream: self.stream, topic, key, headers, body } })
+            Some(Pending { id, message: Outgoing { stream: self.stream, ..Outgoing::new(topic, key, headers, body) } })
         });
         Ok(pending.collect())
     }

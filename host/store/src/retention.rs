@@ -6,7 +6,7 @@ use crate::{
     Pace, PipelineStore, Result,
     db::{Db, cells},
     fresh_token,
-    lane::LOCKS,
+    lock::Lock,
     sweep::{ATTEMPTS, ITEMS, KEYS, RECORDS},
 };
 
@@ -66,7 +66,7 @@ impl PipelineStore {
     ///
     /// A pipeline that has never had a record has forgotten nothing, and gets no horizon.
     fn raise_horizon(&self, to: Time) -> Result<bool> {
-        let lock = format!("SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock({LOCKS}, {})", self.id);
+        let lock = self.lock(Lock::ExclusiveWithin(2));
         let raise = "UPDATE onceward_pipelines SET horizon = CASE WHEN horizon < $2 THEN $2 ELSE horizon END
                      WHERE id = $1
                        AND (horizon > 0 OR (SELECT 1 FROM onceward_events WHERE pipeline = $1 LIMIT 1) IS NOT NULL)";

@@ -30,6 +30,18 @@ struct Fired {
     event_id: Name,
     timer: String,
     due_at: Time,
+    set_at: Time,
+}
+
+impl Timer {
+    /// The timer that a message with this body stands for. If it fires again, it has the same event id.
+    pub fn fired(body: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(body).map(|Fired { timer, due_at, set_at, .. }| Self {
+            name: timer,
+            due: due_at,
+            set_at,
+        })
+    }
 }
 
 /// An event but for its message. It has an id and a key only if those could be read.
@@ -127,7 +139,12 @@ impl Decoder {
     /// The event that a timer becomes when it fires.
     pub(crate) fn fire(&self, key: &Name, due: Timer, source: Arc<Source>) -> Event {
         let id = Name::derive(&[key, &due.name, &due.due.to_string(), &due.set_at.to_string()]);
-        let fired = Fired { event_id: Name::stored(&format!("timer-{id}")), timer: due.name, due_at: due.due };
+        let fired = Fired {
+            event_id: Name::stored(&format!("timer-{id}")),
+            timer: due.name,
+            due_at: due.due,
+            set_at: due.set_at,
+        };
         timer(Message {
             source,
             offset: Message::TIMER_OFFSET,

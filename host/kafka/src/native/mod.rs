@@ -141,6 +141,8 @@ impl Handle<Producer> {
                 (RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: sys::RD_KAFKA_MSG_F_COPY }),
                 (RD_KAFKA_VTYPE_KEY, memory(message.key.as_deref())),
                 (RD_KAFKA_VTYPE_VALUE, memory(message.body.as_deref())),
+                // With 0, it is now.
+                (RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: message.timestamp.unwrap_or(0) }),
                 (RD_KAFKA_VTYPE_OPAQUE, Argument { ptr: ptr::without_provenance_mut(tag) }),
                 (RD_KAFKA_VTYPE_HEADERS, Argument { headers }),
             ]

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_engine::{Decoder, Event, Input, Outgoing, Partition, Source, SourceId, Stream};
+use onceward_engine::{Decoder, Event, Input, Outgoing, Partition, Source, SourceId};
 use onceward_kafka::{Cluster, EmbeddedBroker, KafkaFeed, Subscription};
 use onceward_runtime::{Delivery, End, Feed, Interruption, Note, Publisher};
 
@@ -33,7 +33,7 @@ pub fn orders(number: i32) -> Partition {
 
 pub fn message(topic: &str, key: &str, body: impl Into<Vec<u8>>) -> Outgoing {
     let (key, body) = (Some(key.to_owned().into()), Some(body.into().into()));
-    Outgoing { stream: Stream::Emits, topic: topic.into(), key, headers: Vec::new(), body }
+    Outgoing::new(topic.into(), key, Vec::new(), body)
 }
 
 pub fn event(key: &str, id: usize) -> Outgoing {

@@ -1,4 +1,4 @@
-//! Routes that erase a key. No answer names it, since an approval keeps the answer.
+//! Routes that erase a key, or a whole dry run. No answer names a key, since an approval keeps the answer.
 
 use std::sync::Arc;
 
@@ -46,4 +46,18 @@ pub async fn show(
     Query(Waiting { no_wait }): Query<Waiting>,
 ) -> Result<Json<Erased>> {
     blocking(move || host.erasure(&pipeline, &id, !no_wait)).await
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Dropped {
+    pub rows: u64,
+}
+
+pub async fn drop_dry_run(
+    State(host): State<Arc<Host>>,
+    Path(name): Path<String>,
+    By(actor): By,
+) -> Result<Json<Dropped>> {
+    require_reason(&actor)?;
+    blocking(move || Ok(Dropped { rows: host.drop_dry_run(&name, &actor)? })).await
 }

@@ -46,11 +46,11 @@ pub struct Touched {
     /// The plugin's version, such as 1.2.0+9f3a1c2e, or either side of its plus
     #[arg(long)]
     version: String,
-    /// From this RFC 3339 time on
-    #[arg(long)]
+    /// From this RFC 3339 time on. The command also takes a day in UTC, or a length of time ago
+    #[arg(long, value_parser = crate::text::api_time)]
     since: Option<String>,
-    /// Before this RFC 3339 time
-    #[arg(long)]
+    /// Before this time
+    #[arg(long, value_parser = crate::text::api_time)]
     until: Option<String>,
 }
 
@@ -197,14 +197,14 @@ fn adopt_from(from: &Pipeline, pipeline: &Pipeline, adopt: &Adopt, actor: &Actor
     let mut adoption = pipeline.store.weigh_adoption(&from.store, keys.map_err(bad)?, pipeline.state_version()?)?;
     if adoption.has_unknown_history && !adopt.trust_history {
         let (name, from) = (&pipeline.name, &from.name);
-        let detail = format!("states in {name} rest on events that were imported or pruned, and {from} may lack those");
+        let detail = format!("states in {name} rest on what was imported or pruned, and {from} may lack that");
         return Err(Problem::new(StatusCode::CONFLICT, "unknown-history", detail).fix(
             "start the dry run from the same import; or, if it has had each key's every event, trust the history",
         ));
     }
     if !adopt.dry_run && !adoption.fit.is_empty() {
         let job = pipeline.key_job()?;
-        pipeline.store.adopt_keys(&job, &from.store, &adoption, actor)?;
+        pipeline.store.adopt_keys(&job, &from.store, &adoption, adopt.trust_history, actor)?;
         pipeline.finish(&job)?;
         let repaired = BTreeSet::from_iter(pipeline.store.keys_of(&job, Outcome::Repaired)?);
         let changed = Vec::from_iter(adoption.fit.keys().filter(|key| !repaired.contains(*key)).cloned());

@@ -56,6 +56,8 @@ pub fn routes() -> Vec<Route> {
         route(POST, "/pipelines/{name}/import", Operate, moving::import, "Take in handled ids, states and timers")
             .upload().approval(Change::Repair).unless(moving::is_dry_run),
         route(GET, "/pipelines/{name}/export", View, moving::export, "Give all handled ids, states and timers"),
+        route(DELETE, "/dry-runs/{name}", Operate, erasure::drop_dry_run, "Delete a dry run that no host has any more")
+            .approval(Change::Discard),
         route(GET, "/pipelines/{name}/touched", View, rebuild::touched, "List the keys that a plugin version handled"),
         route(GET, "/pipelines/{name}/diff", View, rebuild::diff, "Compare states with another pipeline's"),
         route(POST, "/pipelines/{name}/adopt", Operate, rebuild::adopt, "Give keys the state that a dry run rebuilt")

@@ -6,17 +6,18 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use jiff::{Timestamp, civil::Date, tz::Offset};
+use jiff::Timestamp;
 use onceward_archive::{Place, Row, Selection};
-use onceward_engine::{Outgoing, Stream, Time, rfc3339};
+use onceward_engine::{Outgoing, Time, rfc3339};
 use onceward_kafka::KafkaPublisher;
 use onceward_runtime::Delivery;
 use serde::Serialize;
 
-use super::{client::Options, output::count};
+use super::{client::Options, deploy::Consent, output::count};
 use crate::{
     config::{self, Config},
     problem::{Problem, Result},
+    text::time,
 };
 
 const PAGE_BYTES: usize = 8 << 20;
@@ -28,12 +29,12 @@ pub struct Replay {
     /// The topic to send to, which must exist
     #[arg(long, value_name = "TOPIC", required_unless_present = "dry_run")]
     to: Option<String>,
-    /// From this Kafka timestamp on: a day in UTC, or a time such as 2027-01-02T09:00:00Z
+    /// From this Kafka timestamp on: a time such as 2027-01-02T09:00:00Z, a day in UTC, or a length of time ago
     #[arg(long, value_parser = time)]
-    since: Option<Time>,
+    since: Option<Timestamp>,
     /// Up to this one, and not including it
     #[arg(long, value_parser = time)]
-    until: Option<Time>,
+    until: Option<Timestamp>,
     /// This partition alone
     #[arg(long)]
     partition: Option<i32>,
@@ -48,6 +49,8 @@ pub struct Replay {
     /// The cluster to send to. By default, the one that the topic is archived from
     #[arg(long)]
     cluster: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(Serialize)]
@@ -55,13 +58,6 @@ struct Replayed {
     messages: u64,
     earliest: String,
     latest: String,
-}
-
-fn time(text: &str) -> Result<Time, &'static str> {
-    // A date would parse from the start of a time that lacks its zone, too.
-    let day = || Offset::UTC.to_timestamp(text.parse::<Date>().ok().filter(|_| text.len() == 10)?.into()).ok();
-    let time = text.parse().ok().or_else(day).map(Timestamp::as_millisecond);
-    time.ok_or("write a day such as 2027-01-02, or a time with its zone such as 2027-01-02T09:00:00Z")
 }
 
 impl Replay {
@@ -73,7 +69,8 @@ impl Replay {
         let place = Place::new(&archive.place()).map_err(Problem::archive)?;
         let mut target = self.to.as_ref().filter(|_| !self.dry_run).map(|to| self.target(&config, to)).transpose()?;
 
-        let span = self.since.unwrap_or(0)..self.until.unwrap_or(Time::MAX);
+        let span =
+            self.since.map_or(0, Timestamp::as_millisecond)..self.until.map_or(Time::MAX, Timestamp::as_millisecond);
         let selection = Selection { topic: self.topic.clone(), span, partition: self.partition };
         let keys = BTreeSet::from_iter(self.key.iter().map(String::as_bytes));
         let style = ProgressStyle::with_template("{human_pos} messages").expect("the template is sound");
@@ -100,6 +97,24 @@ impl Replay {
         })
     }
 
+    /// A pipeline that is no dry run acts on each of the messages that it does not know for a duplicate.
+    fn mind_readers(&self, config: &Config, cluster: &str, topic: &str) -> Result<()> {
+        let mut warnings = Vec::new();
+        let live = config.pipelines.iter().filter(|(_, it)| !it.dry_run && it.cluster == cluster);
+        for (name, pipeline) in live.filter(|(_, it)| it.topics.iter().any(|read| read == topic)) {
+            if pipeline.policy(name).format.id == onceward_engine::Place::Offset {
+                let detail = format!(
+                    "{name} reads {topic} and takes its ids from offsets, so it would apply every message again"
+                );
+                return Err(
+                    Problem::invalid("ids-from-offsets", detail).fix("replay into a topic that only a dry run reads")
+                );
+            }
+            warnings.push(format!("{name} reads {topic}, and will apply each event that it has no record of."));
+        }
+        if warnings.is_empty() { Ok(()) } else { self.consent.seek(&warnings, true) }
+    }
+
     fn target(&self, config: &Config, topic: &str) -> Result<Target> {
         let archived = config.archived().remove(&self.topic).map(|(cluster, _)| cluster);
         let cluster = self.cluster.clone().or(archived).unwrap_or("default".into());
@@ -107,6 +122,7 @@ impl Replay {
             let problem = Problem::invalid("bad-config", format!("the config has no [kafka.{cluster}]"));
             return Err(problem.fix("name a cluster with --cluster"));
         }
+        self.mind_readers(config, &cluster, topic)?;
         let cluster = config.cluster(&cluster)?;
         let partitions = cluster.partitions(&[topic.into()]).map_err(Problem::broker)?.len().max(1) as i32;
         Ok(Target {
@@ -129,10 +145,11 @@ struct Target {
 }
 
 impl Target {
-    fn push(&mut self, Row { partition, key, headers, body, .. }: Row) -> Result<()> {
+    fn push(&mut self, Row { partition, timestamp, key, headers, body, .. }: Row) -> Result<()> {
         let of_headers = headers.iter().map(|it| it.name.len() + it.value.as_ref().map_or(0, Vec::len));
         self.bytes += 200 + key.iter().chain(&body).map(|bytes| bytes.len()).chain(of_headers).sum::<usize>();
-        let message = Outgoing { stream: Stream::Emits, topic: self.topic.clone(), key, headers, body };
+        let timestamp = Some(timestamp).filter(|at| *at > 0);
+        let message = Outgoing { timestamp, ..Outgoing::new(self.topic.clone(), key, headers, body) };
         self.page.entry(partition % self.partitions).or_default().push(message);
         if self.bytes >= PAGE_BYTES { self.send() } else { Ok(()) }
     }

@@ -11,7 +11,7 @@ use std::{
 use onceward_store::AuditRow;
 use serde_json::Value;
 
-use super::{client::Client, inspect::time};
+use super::client::Client;
 use crate::{
     api::{Page, audit::AuditQuery},
     problem::{Problem, Result},
@@ -22,10 +22,10 @@ use crate::{
 pub struct Audit {
     pipeline: String,
     /// What was handled since a time (2027-01-02T09:00:00Z), a day in UTC (2027-01-02), or so long ago (2h)
-    #[arg(long, value_parser = time)]
+    #[arg(long, value_parser = crate::text::api_time)]
     since: Option<String>,
     /// What was handled before then
-    #[arg(long, value_parser = time)]
+    #[arg(long, value_parser = crate::text::api_time)]
     until: Option<String>,
     /// The events of this key
     #[arg(long)]

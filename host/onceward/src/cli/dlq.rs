@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{
     client::Client,
-    inspect::{Paging, time},
+    inspect::Paging,
     output::{count, facts, lines, more, or_dash, progress, row, shorten, table},
 };
 use crate::{
@@ -80,10 +80,10 @@ pub struct Filter {
     #[arg(long)]
     topic: Option<String>,
     /// Those that last failed since a time (2027-01-02T09:00:00Z), or since so long ago (2h)
-    #[arg(long, value_parser = time)]
+    #[arg(long, value_parser = crate::text::api_time)]
     since: Option<String>,
     /// Those that last failed before then
-    #[arg(long, value_parser = time)]
+    #[arg(long, value_parser = crate::text::api_time)]
     until: Option<String>,
     /// open, redriving, resolved or discarded. By default, the first two
     #[arg(long)]

@@ -1,14 +1,19 @@
-//! `onceward erase` and `erasure`
+//! `onceward erase`, `erasure` and `drop`
 
 use onceward_store::Found;
 use reqwest::Method;
 
 use super::{
-    client::Client,
+    client::{Client, NO_HURRY},
     deploy::Consent,
-    output::{facts, row, table},
+    output::{count, facts, row, table},
 };
-use crate::{api::erasure::Waiting, host::Erased, problem::Result, text::printable};
+use crate::{
+    api::erasure::{Dropped, Waiting},
+    host::Erased,
+    problem::Result,
+    text::printable,
+};
 
 #[derive(clap::Args)]
 pub struct Erase {
@@ -26,6 +31,13 @@ pub struct Erasure {
     pipeline: String,
     /// As `erase` and `operations` show it
     id: String,
+}
+
+#[derive(clap::Args)]
+pub struct DropDryRun {
+    pipeline: String,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 impl Erase {
@@ -50,6 +62,15 @@ impl Erasure {
     pub fn run(self, client: &Client) -> Result<()> {
         let request = client.get(&["pipelines", &self.pipeline, "erasures", &self.id]);
         client.show(request.query(&Waiting { no_wait: true }), words)
+    }
+}
+
+impl DropDryRun {
+    pub fn run(self, client: &Client) -> Result<()> {
+        let Self { pipeline, consent } = self;
+        consent.seek(&[format!("{pipeline} will lose all its states, records and dead letters.")], true)?;
+        let request = client.request(Method::DELETE, &["dry-runs", &pipeline]).timeout(NO_HURRY);
+        client.show(request, |Dropped { rows }| format!("Dropped {pipeline}, with {}.", count(rows, "row")))
     }
 }
 

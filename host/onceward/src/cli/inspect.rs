@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use onceward_engine::Span;
 use onceward_store::{EventHistory, KeyReport, Operation, WaitingItem};
 
 use super::{
@@ -46,14 +44,6 @@ pub struct Paging {
     /// How many to show, up to 1000
     #[arg(long, default_value_t = 100)]
     limit: u32,
-}
-
-/// A time with its zone, the start of a day in UTC, or a length of time before now.
-pub fn time(text: &str) -> Result<String, &'static str> {
-    let day = || format!("{text}T00:00Z").parse().ok();
-    let ago = || Timestamp::from_millisecond(Timestamp::now().as_millisecond() - text.parse::<Span>().ok()?.0).ok();
-    let time = text.parse::<Timestamp>().ok().or_else(day).or_else(ago);
-    Ok(time.ok_or("write a time like 2027-01-02T09:00:00Z, a day like 2027-01-02, or a length like 2h")?.to_string())
 }
 
 impl Trace {

@@ -90,6 +90,8 @@ enum Command {
     Erase(erase::Erase),
     /// Show how an erasure stands
     Erasure(erase::Erasure),
+    /// Delete the data of a dry run that has been taken out of the config
+    Drop(erase::DropDryRun),
     /// Write out the audit of a span of time, a key or an event, as JSON Lines or CSV
     Audit(audit::Audit),
     /// List the keys that a plugin version handled
@@ -169,6 +171,7 @@ impl Cli {
             Command::Repair(repair) => repair.run(&client()?),
             Command::Erase(erase) => erase.run(&client()?),
             Command::Erasure(erasure) => erasure.run(&client()?),
+            Command::Drop(dry_run) => dry_run.run(&client()?),
             Command::Audit(audit) => audit.run(&client()?),
             Command::Touched(touched) => touched.run(&client()?),
             Command::Diff(diff) => diff.run(&client()?),

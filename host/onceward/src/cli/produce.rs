@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_engine::{Outgoing, Pointer, Stream};
+use onceward_engine::{Outgoing, Pointer};
 use onceward_kafka::Cluster;
 use onceward_runtime::{Delivery, Publisher};
 
@@ -130,7 +130,7 @@ impl Produce {
             return Err(refuse(format!("this event has no string or number at {pointer}"), "correct --key"));
         }
         let (key, body) = (key.map(|key| key.into_owned().into()), Some(line.to_owned().into()));
-        Ok(Outgoing { stream: Stream::Emits, topic: self.topic.clone(), key, headers: Vec::new(), body })
+        Ok(Outgoing::new(self.topic.clone(), key, Vec::new(), body))
     }
 
     fn cluster(&self) -> Result<Cluster> {

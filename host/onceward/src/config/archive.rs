@@ -7,7 +7,7 @@ use std::{
 
 use onceward_archive::{Credentials, Place, PlaceConfig};
 use onceward_engine::{Size, Span};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Config, Keep, access, check::Flaw};
 
@@ -148,14 +148,28 @@ impl Config {
         kept.collect()
     }
 
-    /// A sentence for each change that `next` makes to the archive. No secret is named.
-    pub fn archive_changes(&self, next: &Self) -> Vec<String> {
-        let (old, new, mut changes) = (self.archived(), next.archived(), Vec::new());
-        if let Some(archive) = next.archive.as_ref().filter(|_| self.archive != next.archive) {
-            changes.push(format!("The archive has new settings, and is at {}.", archive.place().location()));
+    pub fn archiving(&self) -> Archiving {
+        let topics = self.archived().into_iter().map(|(topic, (_, keep))| (topic, keep)).collect();
+        Archiving { at: self.archive.as_ref().map(|archive| archive.place().location()), topics }
+    }
+}
+
+/// Where the archive is, and what it keeps for how long. It holds no secret, so it can be logged.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Archiving {
+    at: Option<String>,
+    topics: BTreeMap<String, Keep>,
+}
+
+impl Archiving {
+    /// A sentence for each change that `next` makes. `is_set_anew` says that something else under `[archive]` differs.
+    pub fn changes(&self, next: &Self, is_set_anew: bool) -> Vec<String> {
+        let (old, new, mut changes) = (&self.topics, &next.topics, Vec::new());
+        if let Some(at) = next.at.as_ref().filter(|_| is_set_anew || self.at != next.at) {
+            changes.push(format!("The archive has new settings, and is at {at}."));
         }
         for topic in BTreeSet::from_iter(old.keys().chain(new.keys())) {
-            changes.extend(match [&old, &new].map(|archived| archived.get(topic).map(|(_, keep)| keep)) {
+            changes.extend(match [old.get(topic), new.get(topic)] {
                 [old, new] if old == new => None,
                 [_, None] => Some(format!("{topic} is no longer archived. Its files are kept.")),
                 [Some(old), Some(new)] if new < old => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use onceward_engine::{Outgoing, Stream, Time, rfc3339};
+use onceward_engine::{Outgoing, Time, rfc3339};
 use onceward_kafka::{Cluster, KafkaPublisher};
 use onceward_runtime::{Delivery, Publisher};
 use serde_json::{Value, json};
@@ -94,6 +94,6 @@ impl Traffic {
     fn message(&mut self, topic: &str, key: Option<&str>, body: String) {
         let (key, body) = (key.map(|key| key.to_owned().into()), Some(body.into()));
         let story = self.stories.last_mut().expect("a story was begun");
-        story.push(Outgoing { stream: Stream::Emits, topic: topic.into(), key, headers: Vec::new(), body });
+        story.push(Outgoing::new(topic.into(), key, Vec::new(), body));
     }
 }

@@ -14,7 +14,7 @@ use std::{
     thread,
 };
 
-use onceward_engine::{Batch, Outgoing, Span, Stream};
+use onceward_engine::{Batch, Outgoing, Span};
 use onceward_kafka::{Cluster, EmbeddedBroker};
 use onceward_runtime::{Delivery, Publisher};
 use onceward_store::Actor;
@@ -194,7 +194,7 @@ impl Session {
             if !self.sent.contains(&line) {
                 let topic = sent.topic.as_ref().unwrap_or(&self.pipeline.config.topics[0]).clone();
                 let (key, body) = (sent.key().map(Into::into), sent.body().map_err(|it| it.at(at))?.map(Into::into));
-                messages.push(Outgoing { stream: Stream::Emits, topic, key, headers: sent.headers(), body });
+                messages.push(Outgoing::new(topic, key, sent.headers(), body));
                 lines.push(line);
             }
         }

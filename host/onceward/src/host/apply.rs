@@ -97,11 +97,7 @@ impl Host {
             });
             pipeline.store.note(actor, "apply", detail)?;
         }
-        rules::log(&self.shared.store, &next.config, actor)?;
-        let of_archive = applied.config.archive_changes(&next.config);
-        if !of_archive.is_empty() {
-            self.shared.store.note(actor, "archive", json!({ "host": self.shared.name, "changes": of_archive }))?;
-        }
+        rules::log(&self.shared.store, Some(&applied.config), &next.config, actor)?;
         opened.into_iter().try_for_each(|store| self.attend(store))?;
 
         // Nothing that runs has changed until here. From here on, what fails is one pipeline's trouble, and shows in

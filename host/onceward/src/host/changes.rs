@@ -1,7 +1,7 @@
 //! Works out what a new config would change, and tries all of it that can be tried without changing anything.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, mpsc},
 };
 
@@ -45,7 +45,7 @@ pub struct PipelineChange {
     pub action: Action,
     /// Sentences for a person.
     pub changes: Vec<String>,
-    /// A sentence for each grant that is given, changed or taken away.
+    /// A sentence for each grant that is given, changed or taken away, and for each change to how long data is kept.
     pub grants: Vec<String>,
 }
 
@@ -115,11 +115,15 @@ impl Host {
                 Err(problem) => return Err(plugin::locate(problem, name, new)),
             }
             if !changes.is_empty() {
-                let grants = grant_changes(old, Some(new));
+                let grants = [grant_changes(old, Some(new)), keeping_changes(old, new)].concat();
                 all.pipelines.push(PipelineChange { pipeline: name.clone(), action, changes, grants });
             }
         }
-        all.rules = [access_changes(&running.access, &next.access), running.archive_changes(next)].concat();
+        all.rules = [
+            access_changes(&running.access, &next.access),
+            running.archiving().changes(&next.archiving(), running.archive != next.archive),
+        ]
+        .concat();
         all.changes_grants = !all.rules.is_empty() || all.pipelines.iter().any(|change| !change.grants.is_empty());
         Ok(all)
     }
@@ -181,6 +185,16 @@ fn grant_changes(old: Option<&PipelineConfig>, new: Option<&PipelineConfig>) -> 
             (_, false) => Some(format!("It may no longer {act} {name:?}.")),
             _ => is_redefined.then(|| format!("It may still {act} {name:?}, which is defined differently.")),
         }
+    });
+    changes.collect()
+}
+
+/// These decide what is deleted, so they need approval as grants do.
+fn keeping_changes(old: Option<&PipelineConfig>, new: &PipelineConfig) -> Vec<String> {
+    let (before, after) = (old.map(PipelineConfig::keeping).unwrap_or_default(), new.keeping());
+    let changes = BTreeSet::from_iter(before.keys().chain(after.keys())).into_iter().filter_map(|key| {
+        let [was, is] = [&before, &after].map(|values| values.get(key).map_or("not set", String::as_str));
+        (was != is).then(|| format!("Its `{key}` was {was}, and is now {is}."))
     });
     changes.collect()
 }

@@ -7,7 +7,7 @@ use std::{
 
 use axum::http::StatusCode;
 use onceward_engine::{DlqForm, Name};
-use onceward_store::{Actor, ErasureReport};
+use onceward_store::{Actor, ErasureReport, StoredPipeline};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,9 @@ impl Host {
             }
         }
         config.emit.iter().for_each(|topic| add("kafka", topic, "what had been emitted for it"));
-        let whole = self.applied.lock().config.clone();
+        let applied = self.applied.lock();
+        let (whole, stores) = (applied.config.clone(), applied.stores.clone());
+        drop(applied);
         for (topic, (_, keep)) in whole.archived() {
             let dlq_of = topic.strip_suffix("-dlq");
             let is_ours =
@@ -88,10 +90,28 @@ impl Host {
                 add("archive", &topic, &detail);
             }
         }
-        for other in self.pipelines().iter().filter(|other| other.name != pipeline.name) {
-            let is_fed = |topic| config.topics.contains(topic) || config.emit.contains(topic);
-            if other.config.cluster == config.cluster && other.config.topics.iter().any(is_fed) {
-                add("pipeline", &other.name, "it reads those messages too; erase the key there as well");
+        for store in stores.values() {
+            let others = store.pipelines().unwrap_or_else(|_| {
+                add("store", store.id(), "it did not answer, so its pipelines are not in this list");
+                Vec::new()
+            });
+            for StoredPipeline { name, topics, is_dry_run } in others.iter().filter(|it| it.name != pipeline.name) {
+                let is_fed = topics.iter().any(|topic| config.topics.contains(topic) || config.emit.contains(topic));
+                // A dry run may have read a replay of those messages, under any topic's name.
+                let detail = match whole.pipelines.get(name) {
+                    Some(other)
+                        if (is_fed && other.cluster == config.cluster)
+                            || other.follows.as_ref() == Some(&pipeline.name) =>
+                    {
+                        "it reads those messages too; erase the key there as well"
+                    }
+                    None if *is_dry_run => "a dry run that this host no longer has; `onceward drop` deletes its data",
+                    None if is_fed => {
+                        "it has read those messages; erase the key there too, on a host whose config has it"
+                    }
+                    _ => continue,
+                };
+                add("pipeline", name, detail);
             }
         }
         config.tables.iter().for_each(|table| add("table", table, "the rows that the plugin wrote for it"));
@@ -103,7 +123,7 @@ impl Host {
             let detail = format!("answers to arguments other than the key alone, for up to {}", lookup.shared_ttl);
             add("redis", name, &detail);
         }
-        let detail = "its events' ids and digests, which deduplicate; and backups, and free space until it is reused";
+        let detail = "its events' ids and digests, which deduplicate; a keyed hash of it; and backups, and free space until it is reused";
         add("store", pipeline.store.store().id(), detail);
         remains
     }

@@ -11,10 +11,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_engine::{Partition, Time};
+use onceward_engine::{Time, rfc3339};
 use onceward_runtime::now;
-use onceward_store::{Error, Pace};
+use onceward_store::{Actor, Error, Pace};
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::Pipeline;
 
@@ -22,6 +23,8 @@ use super::Pipeline;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A step that took very long was waiting for a lock, and not working.
 const LONGEST_REST: Duration = Duration::from_secs(1);
+/// A small store is pruned every few seconds, and a row for each time would bury what people did.
+const LOG_EVERY: Time = 3_600_000;
 
 #[derive(Default)]
 pub(super) struct Keeper {
@@ -30,6 +33,8 @@ pub(super) struct Keeper {
     /// The time of the latest erasure that this host knows to be finished.
     erased_until: AtomicI64,
     pub pruned: Mutex<BTreeMap<&'static str, u64>>,
+    /// When pruning was last logged, and `pruned` as it then stood.
+    logged: Mutex<(Time, BTreeMap<&'static str, u64>)>,
 }
 
 /// When it may next start, which is never while it runs.
@@ -78,8 +83,7 @@ impl Pipeline {
     }
 
     fn has_first_partition(&self) -> bool {
-        let first = self.config.topics.iter().min().map(|topic| Partition { topic: topic.as_str().into(), number: 0 });
-        first.is_some_and(|first| self.report.lock().lane.assigned.contains(&first))
+        self.report.lock().lane.assigned.iter().any(|partition| partition.is_first_of(&self.config.topics))
     }
 
     fn erased_at(&self) -> Time {
@@ -88,7 +92,7 @@ impl Pipeline {
 
     fn finish_erasures(&self, pace: Pace) -> Result<Time, Error> {
         let latest = self.erased_at();
-        self.store.finish_erasures(pace)?;
+        self.store.finish_erasures(&self.shared.store, pace)?;
         self.keeper.erased_until.store(latest, Relaxed);
         Ok(0)
     }
@@ -108,9 +112,24 @@ impl Pipeline {
             let is_finished = |state: &str| config.finished.as_ref().is_none_or(|finished| finished.holds_for(state));
             count("states", self.store.expire_states(caught_up - lifetime.0, &is_finished, pace)?);
         }
+        self.log_pruning()?;
         // A small store is swept often, at a trifling cost. A large one, just often enough to stay within a tenth of
         // its due size.
         let shortest = config.retention.into_iter().chain(config.state_lifetime).min().map_or(0, |span| span.0);
         Ok((50 * (now() - began)).max(10_000).min(shortest / 10).max(250))
+    }
+
+    fn log_pruning(&self) -> Result<(), Error> {
+        let (pruned, mut logged) = (self.keeper.pruned.lock().clone(), self.keeper.logged.lock());
+        let [records, states] =
+            ["records", "states"].map(|what| pruned.get(what).unwrap_or(&0) - logged.1.get(what).unwrap_or(&0));
+        if records + states > 0 && now() >= logged.0 + LOG_EVERY {
+            let horizon = Some(self.store.horizon()?).filter(|horizon| *horizon > 0).map(rfc3339);
+            let detail =
+                json!({ "records": records, "states": states, "horizon": horizon, "by": self.config.keeping() });
+            self.store.note(&Actor::host(&self.shared.name, "they were past their time"), "prune", detail)?;
+            *logged = (now(), pruned);
+        }
+        Ok(())
     }
 }

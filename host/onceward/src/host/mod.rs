@@ -4,12 +4,13 @@ mod alerts;
 mod apply;
 mod archive;
 mod changes;
+mod dry_run;
 mod erasure;
+mod first_claim;
 mod heartbeat;
 mod keeper;
 mod key_jobs;
 mod metrics;
-mod moving;
 mod panics;
 mod pipeline;
 mod plugin;
@@ -128,7 +129,7 @@ impl Host {
             pipelines.insert(name.clone(), pipeline);
         }
 
-        rules::log(&shared.store, config, &Actor::host(&shared.name, "it started with these rules"))?;
+        rules::log(&shared.store, None, config, &Actor::host(&shared.name, "it started with these rules"))?;
 
         let applied = Applied { config: config.clone(), stores: stores.clone() }.into();
         let host = Arc::new(Self { shared, pipelines: pipelines.into(), applied, pulses: Mutex::default() });

@@ -50,6 +50,17 @@ impl PipelineStore {
         })?;
         Ok(rows.iter().filter_map(|(report,)| serde_json::from_str(report).ok()).collect())
     }
+
+    /// One that still has the pipeline, other than this one.
+    pub fn other_host(&self, host: &str) -> Result<Option<String>> {
+        self.store.watch.read(|db| {
+            let query = format!(
+                "SELECT min(host) FROM onceward_heartbeats WHERE pipeline = $1 AND beat_at >= {} - $2 AND host <> $3",
+                clock(db)
+            );
+            Ok(db.one::<(Option<String>,)>(&query, &cells![self.id, SILENCE, host])?.0)
+        })
+    }
 }
 
 /// The store's time, in milliseconds since the epoch.

@@ -8,6 +8,7 @@ use crate::{
     Actor, Error, PipelineStore, Result, codec,
     db::{Cell, Db, cells},
     fresh_token,
+    lane::read_keys,
 };
 
 /// The key commands of one request.
@@ -41,7 +42,15 @@ impl PipelineStore {
         self.store.pool.write(|db| {
             let row = cells![job.source, "repair", &*job.id, 0, key, *expected, state_version, state, timers];
             db.insert("onceward_commands", REPAIR, [row])?;
-            self.log(db, actor, "repair", json!({ "key": key, "job": job.id }))
+            // The command takes effect only on this version, so this is the state that it would replace.
+            let stored = read_keys(db, self.id, std::slice::from_ref(key))?.pop();
+            let old = stored.filter(|(_, key)| key.version == *expected).and_then(|(_, key)| key.state);
+            let digest = |state: &str| hex::encode(codec::sha256(state));
+            let detail = json!({
+                "key": key, "job": job.id, "version": expected.map(|version| format!("{version:016x}")),
+                "old_sha256": old.map(|old| digest(&old.json)), "new_sha256": state.map(digest),
+            });
+            self.log(db, actor, "repair", detail)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use onceward_engine::{Erasure, Name};
 
-use super::{Found, contains};
+use super::{Found, contains, hasher};
 use crate::{
     Result, codec,
     db::{Db, cells},
@@ -25,34 +25,18 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, Erasure { id, key }: &Erasure) -
     let dead_letters = db.execute(&format!("DELETE FROM onceward_items WHERE {ITS}"), &its)?;
 
     let found = codec::json(&Found { had_state, timers, waiting, dead_letters, outbox, ..Found::default() });
-    db.insert("onceward_erasures", "pipeline, id, key, erased_at, found", [cells![pipeline, id, key, now, found]])?;
+    let row = cells![pipeline, id, key, hasher(db, pipeline)?(key), now, found];
+    db.insert("onceward_erasures", "pipeline, id, key, hash, erased_at, found", [row])?;
     let announce = "UPDATE onceward_pipelines SET erased_at = CASE WHEN erased_at < $2 THEN $2 ELSE erased_at + 1 END
                     WHERE id = $1";
     db.execute(announce, &cells![pipeline, now]).map(drop)
 }
 
 fn outbox(db: &mut Db, pipeline: i64, key: &Name) -> Result<u64> {
-    // Where `key` is a pointer, the copy of a dead letter goes out under another Kafka key, and is known by its body.
-    let is_copy = format!(
-        "o.stream = 'dead-letters' AND (
-             SELECT 1 FROM onceward_items i WHERE i.pipeline = $1 AND i.key = $2
-             AND (i.kafka_key IS NULL OR i.kafka_key <> $3) AND (i.body = o.body OR {}) LIMIT 1) IS NOT NULL",
-        contains(db, "o.body", &bytes(db, r#"'"eventId":"' || i.event_id || '"'"#))
-    );
-    let mut count = 0;
     // One statement for each of the outbox's indexes.
-    for refused in ["NULL", "NOT NULL"] {
-        let delete = format!(
-            "DELETE FROM onceward_outbox AS o
-             WHERE o.pipeline = $1 AND o.refused IS {refused} AND (o.kafka_key = $3 OR {is_copy})"
-        );
-        count += db.execute(&delete, &cells![pipeline, key, &*key.to_bytes()])?;
-    }
-    Ok(count)
-}
-
-fn bytes(db: &Db, text: &str) -> String {
-    if db.is_postgres() { format!("convert_to({text}, 'UTF8')") } else { format!("CAST({text} AS BLOB)") }
+    let delete =
+        |refused| format!("DELETE FROM onceward_outbox WHERE pipeline = $1 AND refused IS {refused} AND owner = $2");
+    ["NULL", "NOT NULL"].into_iter().map(|refused| db.execute(&delete(refused), &cells![pipeline, key])).sum()
 }
 
 fn hints(db: &mut Db, pipeline: i64, key: &Name) -> Result<()> {

@@ -8,15 +8,20 @@ use serde_json::Value;
 
 use super::contains;
 use crate::{
-    PipelineStore, Proposal, Result, codec,
+    PipelineStore, Proposal, Result, Store, codec,
     db::{Db, Row, cells},
 };
 
 const ERASED: &str = "(erased)";
 
-pub(super) fn remove(pipeline: &PipelineStore, keys: &[Name]) -> Result<()> {
-    let approvals = approvals(pipeline, keys)?;
-    log(pipeline, keys, &approvals)?;
+pub(super) fn remove(pipeline: &PipelineStore, main: &Store, keys: &[Name]) -> Result<()> {
+    // Approvals, and their rows in the log, go by the pipeline's name alone.
+    let in_main = PipelineStore { store: main.clone(), ..pipeline.clone() };
+    let approvals = approvals(&in_main, keys)?;
+    log(&in_main, keys, &approvals)?;
+    if main.location() != pipeline.store.location() {
+        log(pipeline, keys, &approvals)?;
+    }
     pipeline.store.pool.write(|db| alerts(db, pipeline.id, keys).and_then(|()| examples(db, pipeline.id, keys)))
 }
 

@@ -4,15 +4,17 @@
 mod commit;
 mod mentions;
 
+use std::collections::BTreeMap;
+
 pub(crate) use commit::write;
-use onceward_engine::{Name, rfc3339};
+use onceward_engine::{Name, Time, rfc3339};
 use onceward_runtime::now;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Actor, KeyJob, Pace, PipelineStore, Result,
+    Actor, KeyJob, Pace, PipelineStore, Result, Store,
     admin::key_commands::audit_id,
     codec,
     db::{Cell, Db, cells},
@@ -99,8 +101,24 @@ impl PipelineStore {
         Ok(Some(ErasureReport { id: id.into(), erased_at, finished_at, found: serde_json::from_str(&found)? }))
     }
 
+    /// When each of these keys was last erased, if it ever was.
+    pub(crate) fn last_erasures<'a>(&self, keys: &'a [Name]) -> Result<BTreeMap<&'a Name, Time>> {
+        self.pool.read(|db| {
+            let hash = hasher(db, self.id)?;
+            let query = format!(
+                "SELECT input.place, max(e.erased_at) FROM input CROSS JOIN onceward_erasures e
+                 WHERE e.pipeline {} AND e.hash = input.hash GROUP BY input.place",
+                db.equals("input.pipeline")
+            );
+            let rows = keys.iter().zip(0_i64..).map(|(key, place)| cells![self.id, place, hash(key)]);
+            let erased: Vec<(i64, Time)> = db.all_over("pipeline, place, hash", rows, &query)?;
+            Ok(erased.into_iter().map(|(place, at)| (&keys[place as usize], at)).collect())
+        })
+    }
+
     /// Does the second part of every erasure that has had its first. One that is cut short is simply done again.
-    pub fn finish_erasures(&self, pace: Pace) -> Result<()> {
+    /// `main` is the store that has the approvals, which need not be the pipeline's.
+    pub fn finish_erasures(&self, main: &Store, pace: Pace) -> Result<()> {
         let query = format!(
             "SELECT id, key FROM onceward_erasures WHERE pipeline = $1 AND key IS NOT NULL LIMIT {MOST_AT_ONCE}"
         );
@@ -111,7 +129,7 @@ impl PipelineStore {
             }
             let keys: Vec<_> = unfinished.iter().map(|(_, key)| Name::stored(key)).collect();
             self.blank(&keys, pace)?;
-            mentions::remove(self, &keys)?;
+            mentions::remove(self, main, &keys)?;
             self.pool.write(|db| unfinished.iter().try_for_each(|(id, key)| self.finish_erasure(db, id, key)))?;
         }
     }
@@ -171,6 +189,12 @@ impl PipelineStore {
         let finish = "UPDATE onceward_erasures SET key = NULL, finished_at = $3 WHERE pipeline = $1 AND id = $2";
         db.execute(finish, &cells![self.id, id, now()]).map(drop)
     }
+}
+
+/// Gives what a key is known by once it is erased. No two pipelines give the same.
+fn hasher(db: &mut Db, pipeline: i64) -> Result<impl Fn(&Name) -> String + use<>> {
+    let (salt,): (i64,) = db.one("SELECT salt FROM onceward_pipelines WHERE id = $1", &cells![pipeline])?;
+    Ok(move |key: &Name| hex::encode(codec::sha256(&codec::json(&(salt, key)))))
 }
 
 /// Holds if the text, or the bytes, have that part.

@@ -41,6 +41,11 @@ pub enum Objection {
     Waiting,
     #[strum(to_string = "the dry run applied one of its dead letters; `onceward dlq resolve` that, and try again")]
     DeadLetter,
+    #[strum(
+        to_string = "an event that it has applied is a dead letter in the dry run; replay that there, or resolve it \
+                         there if it should have had no effect"
+    )]
+    DeadInDryRun,
     #[strum(to_string = "one of the two applied an event that the other filtered or discarded; repair it by hand")]
     Dropped,
     #[strum(to_string = "its rebuilt state is newer than the live plugin reads; deploy the newer plugin first")]
@@ -48,7 +53,7 @@ pub enum Objection {
     #[strum(to_string = "the plugin writes across keys, and the two differ in the events of another; pause the \
                          pipeline, have the dry run follow it, and settle the dead letters")]
     OtherKeys,
-    #[strum(to_string = "it was erased, and the dry run still has its events; erase it there too")]
+    #[strum(to_string = "it was erased, and the dry run may still have its data; erase it there too")]
     Erased,
     #[strum(to_string = "it changed meanwhile; try again")]
     Changed,
@@ -61,7 +66,8 @@ pub struct Adoption {
     pub refused: BTreeMap<Name, Objection>,
     /// How many are the same in both already.
     pub same: u64,
-    /// Whether states here rest on events that were imported or pruned, which the dry run cannot be shown to have had.
+    /// Whether states here were imported, or rest on events that were imported or pruned,
+    /// which the dry run cannot be shown to have had.
     pub has_unknown_history: bool,
 }
 
@@ -80,11 +86,14 @@ impl PipelineStore {
         for page in Vec::from_iter(keys).chunks(PAGE) {
             let read = |side: &Self| side.pool.read(|db| read_keys(db, side.id, page)).map(BTreeMap::from_iter);
             let (mut ours, mut theirs) = (read(self)?, read(from)?);
+            let (erased_here, erased_there) = (self.last_erasures(page)?, from.last_erasures(page)?);
             for name in page {
                 let [ours, theirs] = [&mut ours, &mut theirs].map(|keys| keys.remove(name).unwrap_or_default());
                 let is_known = ours.version.or(theirs.version).is_some();
                 if is_known && ours.state == theirs.state && same_timers(&ours.timers, &theirs.timers) {
                     adoption.same += 1;
+                } else if is_known && erased_here.get(name) > erased_there.get(name) {
+                    adoption.refused.insert(name.clone(), Objection::Erased);
                 } else if let Some(objection) = objection_to_keys(&ours, &theirs, state_version) {
                     adoption.refused.insert(name.clone(), objection);
                 } else {
@@ -99,22 +108,26 @@ impl PipelineStore {
     }
 
     fn compare_records(&self, from: &Self, adoption: &mut Adoption) -> Result<()> {
-        let query = "SELECT event_id FROM onceward_items WHERE pipeline = $1 AND standing = 'discarded'";
-        let given_up: Vec<(String,)> = self.store.pool.read(|db| db.all(query, &cells![self.id]))?;
-        let given_up = BTreeSet::from_iter(given_up.into_iter().map(|(id,)| id));
+        let discarded = |first: &str| self.store.pool.read(|db| pages::discarded(db, self.id, first));
+        let mut given_up = pages::all(String::new(), discarded).peekable();
+        let (imported, imported_there) =
+            self.store.pool.read(|db| Ok((self.imported_keys(db)?, from.imported_keys(db)?)))?;
         let horizon = self.horizon()?;
-        adoption.has_unknown_history = horizon > 0;
+        adoption.has_unknown_history = horizon > 0 || (imported != 0 && imported != imported_there);
 
         let mut is_any_out_of_step = false;
         for pair in self.beside(from, String::new(), pages::records) {
             let (id, ours, theirs) = pair?;
+            // Both come in the order of their ids.
+            let mut is_given_up = false;
+            while let Some(row) = given_up.next_if(|row| !row.as_ref().is_ok_and(|(next, ())| *next > id)) {
+                is_given_up = row?.0 == id;
+            }
             if theirs.is_none() && ours.as_ref().is_some_and(|ours| ours.is_imported) {
                 adoption.has_unknown_history = true;
             } else if let Some((_, theirs)) = ours.as_ref().zip(theirs.as_ref()).filter(|(ours, _)| is_erased(ours)) {
                 adoption.refuse(&theirs.key, Objection::Erased);
-            } else if let Some(objection) =
-                objection_to_records(ours.as_ref(), theirs.as_ref(), given_up.contains(&*id), horizon)
-            {
+            } else if let Some(objection) = objection_to_records(ours.as_ref(), theirs.as_ref(), is_given_up, horizon) {
                 is_any_out_of_step = true;
                 ours.iter().chain(&theirs).for_each(|record| adoption.refuse(&record.key, objection));
             }
@@ -129,7 +142,14 @@ impl PipelineStore {
     }
 
     /// Stores a command for each key that is fit, unless it has changed in the dry run, which must be in this store.
-    pub fn adopt_keys(&self, job: &KeyJob, from: &Self, adoption: &Adoption, actor: &Actor) -> Result<()> {
+    pub fn adopt_keys(
+        &self,
+        job: &KeyJob,
+        from: &Self,
+        adoption: &Adoption,
+        trust_history: bool,
+        actor: &Actor,
+    ) -> Result<()> {
         let rows = adoption
             .fit
             .iter()
@@ -144,12 +164,18 @@ impl PipelineStore {
                 db.equals("input.pipeline")
             );
             let count = db.execute_over("source, job, pipeline, key, expected, version", rows, &insert)?;
-            self.log(db, actor, "adopt", json!({ "from": from.name, "count": count, "job": job.id }))
+            self.log(
+                db,
+                actor,
+                "adopt",
+                json!({ "from": from.name, "count": count, "job": job.id, "trust_history": trust_history }),
+            )
         })
     }
 }
 
-/// An event that has no key cannot be applied, so this one's was blanked.
+/// An event that has no key cannot be applied, so this one's was blanked. A dry run that lags can meet such an event
+/// after its own erasure of the key.
 fn is_erased(record: &Record) -> bool {
     record.key.is_keyless() && record.status == "applied" && !record.is_imported
 }
@@ -168,7 +194,8 @@ fn objection_to_keys(ours: &Key, theirs: &Key, state_version: u32) -> Option<Obj
     }
 }
 
-/// For one event id. The plugins may well differ on whether to apply, skip or reject it: that is the repair.
+/// For one event id. The plugins may well differ on whether to apply or skip it: that is the repair. Where one
+/// applied it and the other made it a dead letter, an operator has to settle that first.
 fn objection_to_records(
     ours: Option<&Record>,
     theirs: Option<&Record>,
@@ -181,6 +208,7 @@ fn objection_to_records(
         (None, Some("applied")) if !is_pruned => Some(Objection::Ahead),
         (Some("parked"), Some("applied")) | (Some("applied" | "skipped"), Some("parked")) => Some(Objection::Waiting),
         (Some("dead" | "shed"), Some("applied")) => Some(Objection::DeadLetter),
+        (Some("applied"), Some("dead")) => Some(Objection::DeadInDryRun),
         (Some("discarded"), Some("applied")) if is_given_up => Some(Objection::Dropped),
         (Some("filtered"), Some("applied")) | (Some("applied"), Some("filtered" | "shed")) => Some(Objection::Dropped),
         _ => None,

@@ -12,10 +12,12 @@ use serde_json::json;
 
 use super::{Entry, same_timers};
 use crate::{
-    Actor, Error, PipelineStore, Result, commit,
+    Actor, Error, PipelineStore, Result, codec, commit,
     db::{Db, Use, cells},
     fresh_token,
-    lane::{LOCKS, read_digests, read_keys},
+    lane::{read_digests, read_keys},
+    lock::Lock,
+    retention::UNFINISHED,
 };
 
 /// Roughly how much memory the entries take that are written together.
@@ -42,8 +44,10 @@ struct Import<'a> {
     now: Time,
     horizon: Time,
     imported: Imported,
+    /// See [`PipelineStore::imported_keys`].
+    sum: i64,
     /// What is not written yet.
-    records: BTreeMap<Name, Record>,
+    records: BTreeMap<Name, (u64, Record)>,
     business_keys: BTreeMap<Name, ()>,
     keys: BTreeMap<Name, Given>,
     bytes: usize,
@@ -60,26 +64,38 @@ impl PipelineStore {
         actor: &Actor,
     ) -> Result<Imported> {
         // No lane commits meanwhile, so what is looked up stays true until it is written.
-        let lock = format!("SET LOCAL lock_timeout = '30s'; SELECT pg_advisory_xact_lock({LOCKS}, {})", self.id);
-        self.bulk(Use::Bulk).write_after(&lock, |db| {
+        self.bulk(Use::Bulk).write_after(&self.lock(Lock::ExclusiveWithin(30)), |db| {
+            let sum = self.imported_keys(db)?;
             let (imported, records, business_keys, keys, bytes) = Default::default();
             let (pipeline, now) = (self.id, now());
-            let mut import =
-                Import { db, pipeline, topic, replace, now, horizon: 0, imported, records, business_keys, keys, bytes };
+            let mut import = Import {
+                db,
+                pipeline,
+                topic,
+                replace,
+                now,
+                horizon: 0,
+                imported,
+                sum,
+                records,
+                business_keys,
+                keys,
+                bytes,
+            };
             for entry in entries {
                 let (line, entry) = entry?;
                 import.add(line, entry)?;
             }
             import.flush()?;
-            let Import { imported, horizon, .. } = import;
+            let Import { imported, horizon, sum, .. } = import;
 
             // As after a seek, every lane is fenced, drops its caches and its guesses, and claims again.
             db.execute("UPDATE onceward_sources SET token = $2 WHERE pipeline = $1", &cells![self.id, fresh_token()])?;
             let is_paused = db.execute(
                 "UPDATE onceward_pipelines
-                 SET seeks = seeks + 1, horizon = CASE WHEN horizon < $2 THEN $2 ELSE horizon END
+                 SET seeks = seeks + 1, imported_keys = $3, horizon = CASE WHEN horizon < $2 THEN $2 ELSE horizon END
                  WHERE id = $1 AND paused IS NOT NULL",
-                &cells![self.id, horizon],
+                &cells![self.id, horizon, sum],
             )? == 1;
             if !is_paused {
                 return Err(Error::Conflict("the pipeline was resumed during the import".into()));
@@ -87,6 +103,11 @@ impl PipelineStore {
             self.log(db, actor, "import", json!({ "imported": imported, "replace": replace }))?;
             Ok(imported)
         })
+    }
+
+    /// Stands for all the states and timers that imports have written, in whatever order. With none, it is zero.
+    pub(super) fn imported_keys(&self, db: &mut Db) -> Result<i64> {
+        Ok(db.one::<(i64,)>("SELECT imported_keys FROM onceward_pipelines WHERE id = $1", &cells![self.id])?.0)
     }
 }
 
@@ -113,7 +134,7 @@ impl Import<'_> {
                 };
                 // It was not delivered here, so it is kept out of the audit.
                 let record = Record { is_new: true, digest: NO_DIGEST, audited: true, occurred_at, sent_at: 0, last };
-                self.records.insert(id, record).is_some()
+                self.records.insert(id, (line, record)).is_some()
             }
             Entry::BusinessKey(name) => self.business_keys.insert(name, ()).is_some(),
             Entry::Key { name, state, timers } => {
@@ -131,12 +152,13 @@ impl Import<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (records, business_keys) = (mem::take(&mut self.records), mem::take(&mut self.business_keys));
-        let records = self.unknown(Index::EventIds, records)?;
-        let business_keys = self.unknown(Index::BusinessKeys, business_keys)?;
+        let (mut records, mut business_keys) = (mem::take(&mut self.records), mem::take(&mut self.business_keys));
+        let known = self.take_known(Index::EventIds, &mut records)?;
+        self.refuse_unfinished(&known)?;
+        self.take_known(Index::BusinessKeys, &mut business_keys)?;
         let keys = self.key_writes()?;
         let batch = Batch {
-            records: records.into_values().collect(),
+            records: records.into_values().map(|(_, record)| record).collect(),
             business_keys: business_keys.into_keys().map(|name| (name, NO_DIGEST)).collect(),
             hints: self.hints(&keys)?,
             keys,
@@ -149,12 +171,29 @@ impl Import<'_> {
         commit::write(self.db, self.pipeline, &batch)
     }
 
-    fn unknown<T>(&mut self, index: Index, mut given: BTreeMap<Name, T>) -> Result<BTreeMap<Name, T>> {
-        for (name, _) in read_digests(self.db, self.pipeline, index, &Vec::from_iter(given.keys().cloned()))? {
-            given.remove(&name);
-            self.imported.known += 1;
-        }
-        Ok(given)
+    /// Takes out those that the pipeline has already.
+    fn take_known<T>(&mut self, index: Index, given: &mut BTreeMap<Name, T>) -> Result<Vec<(Name, T)>> {
+        let known = read_digests(self.db, self.pipeline, index, &Vec::from_iter(given.keys().cloned()))?;
+        self.imported.known += known.len() as u64;
+        Ok(known.iter().filter_map(|(name, _)| given.remove_entry(name)).collect())
+    }
+
+    /// An event that has yet to run here would run on top of an imported state that includes it.
+    fn refuse_unfinished(&mut self, known: &[(Name, (u64, Record))]) -> Result<()> {
+        let query = format!(
+            "SELECT input.line, e.event_id, e.status FROM input CROSS JOIN onceward_events e
+             WHERE e.pipeline {} AND e.event_id = input.name AND e.status IN {UNFINISHED}",
+            self.db.equals("input.pipeline")
+        );
+        let rows = known.iter().map(|(id, (line, _))| cells![self.pipeline, id, *line as i64]);
+        let unfinished: Vec<(i64, String, String)> = self.db.all_over("pipeline, name, line", rows, &query)?;
+        let Some((line, id, status)) = unfinished.into_iter().min() else { return Ok(()) };
+        let fix =
+            if status == "parked" { "resume the pipeline until it is finished" } else { "`onceward dlq resolve` it" };
+        Err(Error::Data(format!(
+            "line {line}: the event {id:?} is {status} in this pipeline, and could still be applied on top of the \
+             imported state; {fix} and import again, or leave out this line if that state does not include it"
+        )))
     }
 
     fn key_writes(&mut self) -> Result<Vec<KeyWrite>> {
@@ -169,6 +208,7 @@ impl Import<'_> {
             } else if !self.replace && (key.state.is_some() || !key.timers.is_empty()) {
                 return Err(clash(line, &name));
             }
+            self.sum = self.sum.wrapping_add(digest(&name, state.as_ref(), &timers));
             let expected = key.version.replace(fresh_token());
             key.set_state(state);
             // Events that wait for the state to change are looked at again.
@@ -205,6 +245,13 @@ impl Import<'_> {
         let query = "SELECT id FROM onceward_sources WHERE pipeline = $1 AND topic = $2 AND kafka_partition = 0";
         Ok(self.db.one::<(i64,)>(query, &partition)?.0)
     }
+}
+
+/// It leaves out what a line need not give: the state's version, and when each timer was set.
+fn digest(key: &Name, state: Option<&State>, timers: &[Timer]) -> i64 {
+    let timers = BTreeMap::from_iter(timers.iter().map(|timer| (&timer.name, timer.due)));
+    let digest = codec::sha256(&codec::json(&(key, state.map(|state| &*state.json), timers)));
+    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
 fn clash(line: u64, key: &Name) -> Error {

@@ -1,6 +1,7 @@
 //! Work on all that a pipeline holds: import, export, and comparing it with another. Memory does not grow with it.
 
 mod adopt;
+mod dry_run;
 mod export;
 mod import;
 mod pages;
@@ -9,14 +10,15 @@ mod touched;
 use std::time::Duration;
 
 pub use adopt::{Adoption, Objection};
+pub use dry_run::StoredPipeline;
 pub use export::Extent;
 pub use import::Imported;
 use onceward_engine::{Name, Outcome, State, Time, Timer};
 pub use touched::TouchedKey;
 
 use crate::{
-    Error, PipelineStore, Result,
-    db::{Pool, Use, cells},
+    PipelineStore,
+    db::{Pool, Use},
 };
 
 /// One thing that a pipeline knows, as it is exported and imported.
@@ -56,31 +58,6 @@ fn has_timer(timers: &[Timer], wanted: &Timer) -> bool {
 }
 
 impl PipelineStore {
-    /// The first host to run the pipeline settles whether it is a dry run, and whether it begins paused.
-    pub fn enrol(&self, dry_run: bool, paused: bool) -> Result<()> {
-        let (was_dry_run,): (i64,) = self.store.pool.write(|db| {
-            db.execute(
-                "UPDATE onceward_pipelines SET dry_run = $2, paused = $3 WHERE id = $1 AND dry_run IS NULL",
-                &cells![self.id, dry_run, paused.then_some("start_paused, in the config")],
-            )?;
-            db.one("SELECT dry_run FROM onceward_pipelines WHERE id = $1", &cells![self.id])
-        })?;
-        let why = match (was_dry_run == 1, dry_run) {
-            (true, false) => "was a dry run, and its records stand for emits, rows and calls that were never made",
-            (false, true) => {
-                "has run for real, and as a dry run would use up its events and make none of their effects"
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::Data(format!("{} {why}; give this pipeline another name", self.name)))
-    }
-
-    /// Notes that a dry run's plugin writes to keys other than the event's.
-    pub fn note_shared_keys(&self) -> Result<()> {
-        let update = "UPDATE onceward_pipelines SET shares_keys = 1 WHERE id = $1";
-        self.pool.write(|db| db.execute(update, &cells![self.id]).map(drop))
-    }
-
     /// Its connection closes with it.
     fn bulk(&self, purpose: Use) -> Pool {
         Pool::new(self.store.database.clone(), purpose, Duration::from_secs(1800))

@@ -36,10 +36,16 @@ pub(super) fn records(db: &mut Db, pipeline: i64, first: &str) -> Page<Record> {
 }
 
 pub(super) fn business_keys(db: &mut Db, pipeline: i64, first: &str) -> Page<()> {
-    let query = format!(
-        "SELECT business_key FROM onceward_business_keys
-         WHERE pipeline = $1 AND business_key >= $2 ORDER BY business_key LIMIT {NAMES}"
-    );
+    names(db, "business_key", "onceward_business_keys WHERE", pipeline, first)
+}
+
+/// The ids of the dead letters that an operator has given up.
+pub(super) fn discarded(db: &mut Db, pipeline: i64, first: &str) -> Page<()> {
+    names(db, "event_id", "onceward_items WHERE standing = 'discarded' AND", pipeline, first)
+}
+
+fn names(db: &mut Db, column: &str, from: &str, pipeline: i64, first: &str) -> Page<()> {
+    let query = format!("SELECT {column} FROM {from} pipeline = $1 AND {column} >= $2 ORDER BY {column} LIMIT {NAMES}");
     let rows: Vec<(String,)> = db.all(&query, &cells![pipeline, first])?;
     Ok(rows.iter().map(|(name,)| (Name::stored(name), ())).collect())
 }

@@ -44,7 +44,8 @@ fn watch(host: &Weak<Host>, config: &AlertsConfig, courier: &Courier) {
     let mut lookouts = BTreeMap::<String, Lookout>::new();
     while let Some(host) = host.upgrade() {
         let (mut seen, looked_at) = (BTreeMap::new(), now());
-        for status in host.statuses() {
+        // A dry run lags and fails by design, and harms nobody.
+        for status in host.statuses().into_iter().filter(|status| !status.dry_run) {
             let Ok(pipeline) = host.pipeline(&status.name) else { continue };
             let fresh = || Lookout { store: pipeline.store.clone(), since: BTreeMap::new(), watching_since: None };
             lookouts.entry(status.name.clone()).or_insert_with(fresh).store = pipeline.store.clone();

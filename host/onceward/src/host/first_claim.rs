@@ -1,7 +1,6 @@
-//! What sets a pipeline apart while it moves in, or runs dry.
+//! Keeps a pipeline that is moving in out of its group, until it is safe to join.
 
-use onceward_engine::{DryRun, Handler};
-use onceward_runtime::{Following, Hindrance, Mailbox, NoCalls, Ports};
+use onceward_runtime::Hindrance;
 
 use super::Pipeline;
 use crate::problem::{Problem, Result};
@@ -34,30 +33,5 @@ impl Pipeline {
             );
             Hindrance::new("group-in-use", reason)
         }))
-    }
-
-    /// The handler, without its emits and rows if this is a dry run.
-    pub(super) fn confine_handler(&self, handler: Box<dyn Handler>) -> Box<dyn Handler> {
-        if !self.config.dry_run {
-            return handler;
-        }
-        let store = self.store.clone();
-        Box::new(DryRun { handler, on_shared_keys: Some(move || Ok(store.note_shared_keys()?)) })
-    }
-
-    /// The ports, with no calls if this is a dry run, and held behind the pipeline that it follows.
-    pub(super) fn confine(&self, mut ports: Ports, mailbox: Mailbox) -> Ports {
-        if self.config.dry_run {
-            ports.calls = Box::new(NoCalls(mailbox));
-        }
-        if let Some(leader) = self.config.follows.clone() {
-            let store = self.store.store().clone();
-            let offsets = move || {
-                let partitions = store.peek(Some(&leader)).and_then(|leader| leader.partitions()).ok()?;
-                Some(partitions.into_iter().filter_map(|it| Some((it.partition, it.next_offset?))).collect())
-            };
-            ports.feed = Box::new(Following::new(ports.feed, offsets));
-        }
-        ports
     }
 }
