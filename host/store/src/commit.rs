@@ -212,7 +212,7 @@ fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
 }
 
 /// In this order neighbours share pages, and two hosts cannot wait for each other.
-fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSizeIterator<Item = &T> {
+pub(crate) fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSizeIterator<Item = &T> {
     // The first 32 bytes, as numbers, settle nearly every comparison without a look at the row.
     let start = |name: &str| {
         let (mut bytes, length) = ([[0; 16]; 2], name.len().min(32));

@@ -17,7 +17,7 @@ use crate::{
     Actor, Error, PipelineStore, Result,
     admin::{among, key_commands},
     codec, commit,
-    db::{Db, Pool, Transaction, cells},
+    db::{Db, Pool, Row, Transaction, cells},
     fresh_token,
     lock::Lock,
     tables::blame,
@@ -98,24 +98,33 @@ pub(crate) fn read_digests(db: &mut Db, pipeline: i64, index: Index, names: &[Na
         Index::EventIds => ("onceward_events", "event_id"),
         Index::BusinessKeys => ("onceward_business_keys", "business_key"),
     };
-    let query = format!(
-        "SELECT t.{column}, t.digest FROM input CROSS JOIN {table} t
-         WHERE t.pipeline {} AND t.{column} = input.name",
-        db.equals("input.pipeline")
-    );
-    let rows: Vec<(String, i64)> =
-        db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?;
+    let rows: Vec<(String, i64)> = named(db, &format!("k.{column}, k.digest"), (table, column), pipeline, names)?;
     Ok(rows.into_iter().map(|(name, digest)| (Name::stored(&name), digest)).collect())
 }
 
 pub(crate) fn read_keys(db: &mut Db, pipeline: i64, names: &[Name]) -> Result<Vec<(Name, Key)>> {
-    let query = format!(
-        "SELECT {} FROM input CROSS JOIN onceward_keys k WHERE k.pipeline {} AND k.key = input.name",
-        codec::KEY,
-        db.equals("input.pipeline")
-    );
-    let rows = db.all_over("pipeline, name", names.iter().map(|name| cells![pipeline, name]), &query)?;
-    rows.into_iter().map(codec::key).collect()
+    named(db, codec::KEY, ("onceward_keys", "key"), pipeline, names)?.into_iter().map(codec::key).collect()
+}
+
+/// Selects from a table, as `k`, the pipeline's rows that have one of the names in the column.
+fn named<T: Row>(
+    db: &mut Db,
+    what: &str,
+    (table, column): (&str, &str),
+    pipeline: i64,
+    names: &[Name],
+) -> Result<Vec<T>> {
+    let rows = if db.walks_lists() {
+        let names = db.within("SELECT name FROM input");
+        format!("{table} k WHERE k.pipeline = (SELECT pipeline FROM input LIMIT 1) AND k.{column} {names}")
+    } else {
+        format!(
+            "input CROSS JOIN {table} k WHERE k.pipeline {} AND k.{column} = input.name",
+            db.equals("input.pipeline")
+        )
+    };
+    let names = commit::in_index_order(names.iter().collect(), |name| name);
+    db.all_over("pipeline, name", names.map(|name| cells![pipeline, name]), &format!("SELECT {what} FROM {rows}"))
 }
 
 impl Reader for LaneStore {

@@ -160,6 +160,12 @@ impl Db {
         if self.is_postgres() { format!("= ANY (ARRAY({query}))") } else { format!("IN ({query})") }
     }
 
+    /// Whether [`Db::within`] is safe for a later column of an index. PostgreSQL then finds all the values in one walk,
+    /// which is several times as quick as a join. Before version 17 it may plan to filter by them instead.
+    pub fn walks_lists(&self) -> bool {
+        matches!(&self.wire, Wire::Postgres(wire) if wire.server_version_num() >= Some(170_000))
+    }
+
     /// Several statements, with no parameters.
     pub fn script(&mut self, text: &str) -> Result<()> {
         on_either!(self, |wire, _dialect| sqlx::raw_sql(sql(&self.location, text)).execute(wire).await.map(drop))
