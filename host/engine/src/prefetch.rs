@@ -2,23 +2,24 @@
 
 use std::ptr;
 
+use branches::{prefetch_read_data, prefetch_write_data};
+
 const LINE: usize = 64;
 
 /// Starts to bring the first bytes of a value into the cache, without waiting for them.
 #[inline]
 pub fn prefetch<T: ?Sized>(value: &T) {
-    lines(ptr::from_ref(value).cast(), size_of_val(value).min(8 * LINE));
+    lines(ptr::from_ref(value).cast(), size_of_val(value).min(8 * LINE)).for_each(prefetch_read_data::<_, 0>);
 }
 
 /// The same for what lies just beyond a list's last value, where the next will be written.
 #[inline]
 pub(crate) fn prefetch_after<T>(last: Option<&T>) {
-    last.inspect(|last| lines(ptr::from_ref(*last).wrapping_add(1).cast(), size_of::<T>() + 2 * LINE));
+    let next = last.map(|last| lines(ptr::from_ref(last).wrapping_add(1).cast(), size_of::<T>() + 2 * LINE));
+    next.into_iter().flatten().for_each(prefetch_write_data::<_, 0>);
 }
 
 #[inline]
-fn lines(start: *const u8, length: usize) {
-    for offset in (0..length + LINE - 1).step_by(LINE) {
-        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
-    }
+fn lines(start: *const u8, length: usize) -> impl Iterator<Item = *const u8> {
+    (0..length + LINE - 1).step_by(LINE).map(move |offset| start.wrapping_add(offset))
 }
