@@ -157,3 +157,13 @@ def test_a_function_that_is_no_handler_is_told_why() -> None:
     ):
         with pytest.raises(TypeError, match=why):
             handler(function)  # type: ignore[arg-type, misc]
+
+
+def test_decimal_arithmetic_keeps_200_digits() -> None:
+    @handler
+    def add(cx: Context, event: Pay, account: Account | None) -> Account:
+        return Account(event.amount + Decimal("0.01"))
+
+    key = TestKey(add)
+    key.send(Pay("a", Decimal("9" * 198)))
+    assert key.state == Account(Decimal("9" * 198 + ".01"))

@@ -86,3 +86,32 @@ def test_what_does_not_fit_is_refused_by_name(kind: Any, text: str | bytes, why:
 def test_a_float_is_not_written_as_a_decimal() -> None:
     with pytest.raises(Mismatch, match="`unitPrice`: expected a decimal"):
         encode(Line(0.1 + 0.2, None))  # type: ignore[arg-type]
+
+
+def test_a_union_is_read_in_the_order_of_its_own_spelling() -> None:
+    assert read(list[float | Decimal], "[0.1]") == [0.1]
+    assert read(list[Decimal | float], "[0.1]") == [Decimal("0.1")]
+
+
+@dataclass
+class Held:
+    amount: int
+    kind: Literal["held"] = "held"
+
+
+@dataclass
+class Captured:
+    amount: int
+    kind: Literal["captured"] = "captured"
+
+
+@dataclass
+class Either:
+    kind: Literal["held", "captured"]
+
+
+def test_dataclasses_in_a_union_need_a_tag() -> None:
+    assert read(Held | Captured | None, encode(Captured(5))) == Captured(5)
+    for kind in (Held | Line, list[Held | Captured | Either]):
+        with pytest.raises(TypeError, match=r"cannot be told apart.*Literal"):
+            codec(kind)

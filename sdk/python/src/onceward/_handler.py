@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
+from decimal import localcontext
 from enum import Enum
 from types import NoneType
 from typing import Any, Final, Generic, Protocol, TypeVar, get_type_hints, overload
@@ -12,6 +13,9 @@ from ._host import Host
 from ._json import Mismatch, codec, members, parse, record
 from ._state import Stored, read_state, version_of
 from ._stop import Reject, Skip
+
+# Python's own 28 digits would round a large amount with 18 places. A division needs some limit.
+_DECIMAL_DIGITS = 200
 
 E = TypeVar("E")
 S = TypeVar("S")
@@ -125,9 +129,10 @@ class Handler(Generic[E, S]):
         self, host: Host, trigger: RawEvent | Timer, at: int, stored: Stored | None, settings: tuple[Any, ...]
     ) -> str | Delete | None:
         """Gives the new state's JSON, or None to keep the old."""
-        event, version = self._decode(trigger)
-        state = None if stored is None else read_state(self.state_type, stored)
-        returned = self._function(Context(host, at, version, self._timers), event, state, *settings)
+        with localcontext(prec=_DECIMAL_DIGITS):
+            event, version = self._decode(trigger)
+            state = None if stored is None else read_state(self.state_type, stored)
+            returned = self._function(Context(host, at, version, self._timers), event, state, *settings)
         if returned is DELETE:
             return DELETE if stored else None
         # A branch that forgets its `return` must not wipe out a balance.

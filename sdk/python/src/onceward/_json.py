@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cache
+from itertools import combinations
 from json.encoder import encode_basestring, encode_basestring_ascii
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin, get_type_hints
@@ -146,13 +147,15 @@ def members(kind: Any) -> tuple[Any, ...]:
 
 
 def codec(kind: Any) -> Codec:
-    return _PLAIN.get(kind) or _composite(kind)
+    # `Decimal | float` equals `float | Decimal`, but their order decides how a number is read.
+    return _PLAIN.get(kind) or _composite(kind, repr(kind))
 
 
 @cache
-def _composite(kind: Any) -> Codec:
+def _composite(kind: Any, _spelling: str) -> Codec:
     origin, arguments = get_origin(kind) or kind, get_args(kind)
     if members(kind) != (kind,):
+        _require_tags([inner for member in members(kind) for inner in members(member) if is_dataclass(inner)])
         return _union([codec(member) for member in members(kind) if member is not NoneType], NoneType in members(kind))
     if origin is list or kind is tuple:
         return _list(codec(arguments[0] if arguments else Any))
@@ -173,6 +176,26 @@ def _composite(kind: Any) -> Codec:
         f"{kind} has no JSON form; use a dataclass, bool, int, Decimal, float, str, datetime, timedelta, Enum, "
         "Literal or Any, or a list, a dict with str keys or a union of those"
     )
+
+
+def _require_tags(kinds: list[Any]) -> None:
+    """No class's name is written, so without a tag one would be read back as another."""
+    for one, other in combinations(kinds, 2):
+        ours, theirs = _tags(one), _tags(other)
+        if not any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys()):
+            raise TypeError(
+                f"{one.__name__} and {other.__name__} cannot be told apart in JSON; give both a field with a value "
+                f'of its own, such as `kind: Literal["{one.__name__}"] = "{one.__name__}"`'
+            )
+
+
+def _tags(kind: Any) -> dict[str, set[str]]:
+    hints = get_type_hints(kind)
+    return {
+        field.metadata.get("json", _camel_case(field.name)): set(map(encode, get_args(hints[field.name])))
+        for field in fields(kind)
+        if field.init and get_origin(hints[field.name]) is Literal
+    }
 
 
 def _union(choices: list[Codec], is_optional: bool) -> Codec:
