@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use onceward_engine::{Plugin, Policy};
+use wasmparser::{Parser, Payload};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use crate::{
     Guest, Host, Unfit,
     instance::Instance,
+    limits::MEMORIES,
     runtimes::{Runtime, Runtimes},
     split,
 };
@@ -28,6 +30,7 @@ pub struct Compiled {
 impl Compiled {
     pub(crate) fn new(linker: &Linker<Host>, runtimes: &Runtimes, wasm: &[u8]) -> Result<Self, Unfit> {
         check_preamble(wasm)?;
+        check_memories(wasm)?;
         // Whatever is wrong with the parts, only the whole can be judged in the terms of its author.
         match Self::from_parts(linker, runtimes, wasm) {
             Ok(Some(compiled)) => return Ok(compiled),
@@ -93,4 +96,18 @@ fn check_preamble(wasm: &[u8]) -> Result<(), Unfit> {
         [0, b'a', b's', b'm', ..] => Ok(()),
         _ => Err(Unfit::new("not-wasm", "this is not binary WebAssembly; use the file that `onceward build` writes")),
     }
+}
+
+/// Counts those of nested modules too. What cannot be parsed is left for the compiler to explain.
+fn check_memories(wasm: &[u8]) -> Result<(), Unfit> {
+    let counts = Parser::new(0).parse_all(wasm).map_while(Result::ok).map(|payload| match payload {
+        Payload::MemorySection(memories) => memories.count() as usize,
+        _ => 0,
+    });
+    let count: usize = counts.sum();
+    if count > MEMORIES {
+        let reason = format!("the component has {count} memories, and the limit is {MEMORIES}; link fewer modules");
+        return Err(Unfit::new("invalid-wasm", reason));
+    }
+    Ok(())
 }

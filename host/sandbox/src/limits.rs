@@ -8,6 +8,9 @@ use wasmtime::{Engine, ResourceLimiter};
 /// Guests run on their caller's stack, so this stays well under the 2 MiB of a Rust thread.
 pub const STACK: Size = Size(512 << 10);
 
+/// Even an empty one reserves address space, and a nearly empty one can take a large image to compile.
+pub const MEMORIES: usize = 16;
+
 pub const NO_ADDRESS_SPACE: &str = "cannot make an instance of a plugin, each of which reserves a little over 4 GiB \
     of address space; raise `ulimit -v`, or free some memory";
 
@@ -81,8 +84,7 @@ impl ResourceLimiter for Memory {
         self.grow(current, desired, most, size_of::<usize>())
     }
 
-    /// Even an empty one reserves address space.
     fn memories(&self) -> usize {
-        16
+        MEMORIES
     }
 }

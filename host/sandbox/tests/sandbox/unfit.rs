@@ -32,6 +32,16 @@ fn an_upload_that_is_no_plugin_is_told_why() {
 }
 
 #[test]
+fn memories_are_counted_through_all_modules() {
+    let compile = |nested| {
+        let module = |count| format!("(core module {})", "(memory 1)".repeat(count));
+        SANDBOX.compile(&wat::parse_str(format!("(component {} (component {}))", module(8), module(nested))).unwrap())
+    };
+    assert_unfit(compile(8), "missing-export", "handler");
+    assert_unfit(compile(9), "invalid-wasm", "has 17 memories, and the limit is 16");
+}
+
+#[test]
 fn an_export_of_another_type_is_named() {
     let wasm = wat::parse_str(Component::default().wat().replace("due-at", "due")).unwrap();
     assert_unfit(SANDBOX.compile(&wasm).unwrap().describe(), "wrong-export", "`handle`");
