@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use onceward_engine::{
-    Content, Decoder, Envelope, Epoch, Event, Format, Header, Layout, Message, Partition, Place, Policy, Source,
+    Content, Decoder, Envelope, Epoch, Event, Fault, Format, Header, Layout, Message, Partition, Place, Policy,
+    Schemas, Source, Unpacked,
 };
 
 const NINE: i64 = 1_798_880_400_000;
@@ -60,6 +61,34 @@ fn any_json_is_mapped_from_pointers_and_headers() {
         let twice = body.replacen('{', r#"{"at":0,"#, 1);
         assert_fault(&decode(&policy, &headers, Some(twice.as_bytes())), "duplicate field, \"at\"");
     }
+}
+
+/// A registry whose bodies are JSON already.
+#[derive(Debug)]
+struct Registry;
+
+impl Schemas for Registry {
+    fn unpack(&self, message: &Message, _: usize) -> Result<Option<Unpacked>, String> {
+        Ok(message.body.clone().map(|json| Unpacked { json, ..Unpacked::default() }))
+    }
+
+    fn check(&self, _: &str, _: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+#[test]
+fn an_empty_string_from_a_registry_is_no_key_and_no_business_key() {
+    let format = Format { id: place("kafka:offset"), ..Format::new(Layout::Json) };
+    let plain = Policy { key: Some(place("/card")), idempotency_key: vec![place("/ref")], ..policy(format) };
+    let registered = Policy { schemas: Some(Arc::new(Registry)), ..plain.clone() };
+    let read = |policy, card: &str, reference: &str| {
+        decode(policy, &[], Some(format!(r#"{{"card":"{card}","ref":"{reference}"}}"#).as_bytes()))
+    };
+    assert_fault(&read(&registered, "", "r"), "no string or number at /card");
+    assert!(envelope(&read(&registered, "c", "")).business_key.is_none());
+    assert!(envelope(&read(&registered, "c", "r")).business_key.is_some());
+    assert!(envelope(&read(&plain, "", "")).business_key.is_some());
 }
 
 #[test]

@@ -60,12 +60,13 @@ impl Decoder {
             return Ok(timer(message));
         }
         let unpacked = self.unpack(&message)?;
-        let original = event(self.read(&message, unpacked.as_ref()), message);
+        let is_from_registry = unpacked.is_some();
+        let original = event(self.read(&message, unpacked.as_ref(), is_from_registry), message);
         let Some(correction) = correction else { return Ok(original) };
 
         let name = unpacked.and_then(|unpacked| unpacked.name);
         let correction = Unpacked { json: correction.to_owned().into(), name, fault: None };
-        let corrected = event(self.read(&original.message, Some(&correction)), original.message);
+        let corrected = event(self.read(&original.message, Some(&correction), is_from_registry), original.message);
         Ok(if corrected.id == original.id { Event { digest: original.digest, ..corrected } } else { corrected })
     }
 
@@ -87,7 +88,7 @@ impl Decoder {
         }
     }
 
-    fn read(&self, message: &Message, unpacked: Option<&Unpacked>) -> Parts {
+    fn read(&self, message: &Message, unpacked: Option<&Unpacked>, is_from_registry: bool) -> Parts {
         static EMPTY: Bytes = Bytes::new();
         let (policy, layout) = (&*self.0, self.0.format.layout);
         let given = unpacked.map(|unpacked| &unpacked.json).or(message.body.as_ref());
@@ -115,7 +116,7 @@ impl Decoder {
         }
 
         let schema_name = unpacked.and_then(|unpacked| unpacked.name.as_ref());
-        let reading = Reading { policy, message, body, document: &document, opaque, schema_name };
+        let reading = Reading { policy, message, body, document: &document, opaque, schema_name, is_from_registry };
         let (id, key) = (reading.id(), reading.key());
         let content = if given.is_none() && !is_binary {
             // A tombstone may bear the headers of the event that it deletes.

@@ -20,6 +20,7 @@ pub(super) struct Reading<'a> {
     /// The payload, where that is not in the document.
     pub opaque: Option<&'a Bytes>,
     pub schema_name: Option<&'a Name>,
+    pub is_from_registry: bool,
 }
 
 impl<'a> Reading<'a> {
@@ -30,7 +31,9 @@ impl<'a> Reading<'a> {
     }
 
     pub fn key(&self) -> Result<Name, Fault> {
-        let key = self.bytes(self.policy.key.as_ref().unwrap_or(&Place::Key))?.ok_or_else(|| match &self.policy.key {
+        let place = self.policy.key.as_ref().unwrap_or(&Place::Key);
+        let key = self.bytes(place)?.filter(|key| !self.is_unset(place, key));
+        let key = key.ok_or_else(|| match &self.policy.key {
             Some(place) => {
                 Fault::new("no-key", format!("the event has no string or number at {place}, the pipeline's `key`"))
             }
@@ -97,8 +100,15 @@ impl<'a> Reading<'a> {
         if places.is_empty() {
             return Ok(None);
         }
-        let values: Option<Vec<_>> = places.iter().map(|place| self.value(place)).collect::<Result<_, _>>()?;
+        let value = |place| Ok(self.value(place)?.filter(|value| !self.is_unset(place, value.as_bytes())));
+        let values: Option<Vec<_>> = places.iter().map(value).collect::<Result<_, Fault>>()?;
         Ok(values.map(|values| Name::business_key(event_type, &values)))
+    }
+
+    /// Protobuf cannot tell an empty string from none, and unrelated events must not share that as a key.
+    #[inline]
+    fn is_unset(&self, place: &Place, value: &[u8]) -> bool {
+        value.is_empty() && self.is_from_registry && matches!(place, Place::Pointer(_))
     }
 
     fn lacks(&self, what: &str, place: &Place) -> Fault {
