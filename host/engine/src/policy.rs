@@ -9,6 +9,8 @@ use crate::{Fault, Format, Place, Schemas, Size, Span};
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub pipeline: String,
+    /// Stands for the pipeline's name in the idempotency keys of calls.
+    pub calls_as: Option<String>,
     /// Where the pipeline stands in the config, such as `onceward.toml:12`, for messages that say what to change.
     pub configured_at: String,
     pub format: Format,

@@ -143,8 +143,9 @@ impl Engine {
             }
             (Some(Stop::Call(digest, request, nth)), _) => {
                 let began_at = *item.life.began_at.get_or_insert(now);
+                let caller = self.policy.calls_as.as_ref().unwrap_or(&self.policy.pipeline);
                 let idempotency_key =
-                    Name::derive(&[&self.policy.pipeline, item.identity(), "call", &request.label, &nth.to_string()]);
+                    Name::derive(&[caller, item.identity(), "call", &request.label, &nth.to_string()]);
                 let traceparent = item.event.message.header("traceparent").map(Vec::from);
                 let (item, home) = ((item.key.clone(), item.seq, began_at), self.positions[&home].source.clone());
                 self.open.batch.calls.push(Call {

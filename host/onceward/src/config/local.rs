@@ -10,7 +10,7 @@ use crate::{problem::Result, text};
 /// All other tables are dropped, so that one which is added later cannot lead a test to a real server.
 const KEPT: [&str; 3] = ["access", "pipelines", "topics"];
 /// These name servers too, or would keep events from being read.
-const OF_A_PIPELINE: [&str; 4] = ["cluster", "standby", "start", "store"];
+const OF_A_PIPELINE: [&str; 6] = ["cluster", "follows", "standby", "start", "start_paused", "store"];
 const OF_A_TOPIC: [&str; 2] = ["archive", "cluster"];
 
 /// What stands in for them.

@@ -129,6 +129,9 @@ pub struct PipelineConfig {
     pub dry_run: bool,
     /// The pipeline that a dry run never gets ahead of.
     pub follows: Option<String>,
+    /// Only `dev` sets it.
+    #[serde(skip)]
+    pub calls_as: Option<String>,
     #[serde(default)]
     pub settings: toml::Table,
     /// How long the previous version stands by after a deploy.
@@ -311,6 +314,7 @@ impl PipelineConfig {
         ];
         Policy {
             pipeline: name.into(),
+            calls_as: self.calls_as.clone(),
             configured_at: self.at.clone(),
             format: self.format.resolve(),
             schemas: self.schemas.shared(),

@@ -88,6 +88,9 @@ impl Dev {
         let mut watch = Watch::new(&project.dir, &[&project.config, &project.events])?;
         let (name, config) = project.config()?;
         let pipeline = &config.pipelines[&name];
+        for service in pipeline.services.keys() {
+            say(&format!("The service {service} will really be called, under idempotency keys of this run's own."));
+        }
         let wasm = project.build()?;
         fs::write(&pipeline.plugin, &wasm)?;
         let dead_letters = pipeline.topics.iter().map(|topic| format!("{topic}-dlq"));
@@ -136,6 +139,8 @@ impl Project {
         let (name, mut pipeline) = (name.clone(), pipeline.clone());
         // A version that fails is what its author wants to see, so none is rolled back.
         (pipeline.plugin, pipeline.watch) = (self.scratch.join("plugin.wasm"), Span(0));
+        // A real service must not take a call of this run for production's, or for one of an earlier run.
+        pipeline.calls_as = Some(format!("{name} in {}", self.scratch.display()));
         config.pipelines = [(name.clone(), pipeline)].into();
         Ok((name, config))
     }

@@ -1,8 +1,11 @@
-use onceward_engine::{Input, Reply};
+use std::sync::Arc;
+
+use onceward_engine::{Input, Limits, Policy, Reply};
+use serde_json::json;
 
 use crate::{
     component::Component,
-    rig::{NOW, assert_says},
+    rig::{NOW, Rig, assert_says, policy},
 };
 
 fn sleep(nanos: u64) -> String {
@@ -36,4 +39,16 @@ fn the_wall_clock_gives_the_time_of_the_attempt() {
     let rig = Component::handling("(call $now (i32.const 256)) (call $post (i32.const 12))").run(1);
     let (seconds, nanos) = (NOW / 1000, (NOW % 1000) as u32 * 1_000_000);
     assert_eq!(rig.calls[0].request.body, [&seconds.to_le_bytes()[..], &nanos.to_le_bytes()].concat());
+}
+
+#[test]
+fn a_pipeline_that_calls_as_another_has_other_idempotency_keys() {
+    let compiled = Component::handling("(call $post (i32.const 0))").compile();
+    let key = |calls_as| {
+        let policy = Arc::new(Policy { calls_as, ..Policy::clone(&policy(Limits::default())) });
+        let mut rig = Rig::around(compiled.start(policy.clone(), "{}").unwrap(), policy);
+        rig.send("a", "Any", json!({})).run().calls.remove(0).idempotency_key
+    };
+    assert_eq!(key(None), key(None));
+    assert_ne!(key(None), key(Some("dev".into())));
 }
