@@ -72,9 +72,12 @@ impl Terminal {
     }
 }
 
-/// Types the `sh` blocks of the page, and holds each line to its comment.
-fn follow_the_tutorial(language: &str, skipped_sections: &[&str]) {
-    let (mut terminal, broker) = (Terminal::new(), Broker::embedded().eager());
+/// Types the `sh` blocks of the page, and holds each line to its comment. `aside` runs just before the page edits the
+/// plugin, so the page's next build takes what it leaves.
+fn follow_the_tutorial(language: &str, skipped_sections: &[&str], aside: impl FnOnce(&Terminal)) {
+    let (mut terminal, broker, mut aside) = (Terminal::new(), Broker::embedded().eager(), Some(aside));
+    terminal.folder.push("my cards");
+    fs::create_dir(&terminal.folder).unwrap();
     ["card-events", "card-events-dlq", "balances"].into_iter().for_each(|topic| broker.create_topic(topic, 2));
     terminal.variables.push(("ONCEWARD_BROKERS", broker.address().into()));
 
@@ -84,6 +87,9 @@ fn follow_the_tutorial(language: &str, skipped_sections: &[&str]) {
     let is_ours = |line: &&str| !line.starts_with("onceward new") || line.contains(&format!("--lang {language}"));
     for line in blocks.flat_map(str::lines).filter(is_ours) {
         let (line, comment) = line.split_once("  # ").map_or((line, ""), |(line, comment)| (line.trim(), comment));
+        if let Some(aside) = aside.take_if(|_| line.starts_with("sed ")) {
+            aside(&terminal);
+        }
         if let Some(folder) = line.strip_prefix("cd ") {
             terminal.folder.push(folder);
             // The usual port may be another test's.
@@ -103,22 +109,46 @@ fn follow_the_tutorial(language: &str, skipped_sections: &[&str]) {
         }
     }
     assert_says(terminal.run("onceward deployments gift-card").ok(), &["live", "replaced"]);
+    assert!(aside.is_none(), "the page no longer edits the plugin");
+}
+
+/// Runs the project's own tests, builds a mistake, and leaves the source as an editor on Windows saves it.
+fn test_natively_and_slip(terminal: &Terminal, native_tests: &str, source: &str) {
+    terminal.run(native_tests).ok();
+    let source = terminal.folder.join(source);
+    let saved = format!("\u{feff}{}", fs::read_to_string(&source).unwrap().replace('\n', "\r\n"));
+    fs::write(&source, saved.clone() + "oops(").unwrap();
+    let complaint = terminal.run("onceward build").failed();
+    assert_says(&complaint, &["oops(", "did not build"]);
+    assert_hides(complaint, "Installing");
+    fs::write(&source, saved).unwrap();
 }
 
 #[test]
 fn the_tutorial_works_in_rust() {
-    follow_the_tutorial("rust", &[]);
+    follow_the_tutorial("rust", &[], |_| ());
 }
 
 /// `dev` would build and compile the large component once more, and does nothing by language.
 #[test]
 fn the_tutorial_works_in_python() {
-    follow_the_tutorial("python", &["Work on it"]);
+    follow_the_tutorial("python", &["Work on it"], |it| {
+        test_natively_and_slip(it, ".venv/bin/pytest", "src/plugin.py")
+    });
 }
 
 #[test]
 fn the_tutorial_works_in_typescript() {
-    follow_the_tutorial("js", &[]);
+    follow_the_tutorial("js", &[], |it| test_natively_and_slip(it, "npm test", "src/plugin.ts"));
+}
+
+#[test]
+fn a_build_names_the_tool_that_is_missing() {
+    let terminal = Terminal::new();
+    for (language, missing) in [("python", "needs python3 on PATH"), ("js", "needs Node.js on PATH")] {
+        terminal.run(&format!("onceward new in-{language} --lang {language}")).ok();
+        assert_says(terminal.run(&format!("PATH=$PWD/bin onceward build in-{language}")).failed(), &[missing]);
+    }
 }
 
 #[test]
@@ -126,9 +156,13 @@ fn dev_follows_each_save_and_outlasts_mistakes() {
     let mut terminal = Terminal::new();
     terminal.run("onceward new saved").ok();
     // None of the servers of a config for production is touched, and none of its secrets is needed.
-    let production = "[store]\nurl = \"${UNSET}\"\n[archive]\nurl = \"${UNSET}\"\n";
+    let servers = "[store]\nurl = \"${UNSET}\"\n[archive]\nurl = \"${UNSET}\"\n";
+    // Nor is its pipeline held back. The plugin never calls the service.
+    let service = format!("services.credit.url = \"http://127.0.0.1:{}\"", terminal.port);
+    let production = format!("start_paused = true\nfollows = \"old\"\n{service}\n{servers}");
     terminal.run(&format!("echo '{production}' >> saved/onceward.toml")).ok();
     terminal.start("onceward dev saved");
+    terminal.hear("The service credit will really be called", 1);
     for words in ["outcome g-1 c-1 not-yet", "70 left", "emit    balances c-1", "outcome g-3 c-1 dead: overspent"] {
         terminal.hear(words, 1);
     }

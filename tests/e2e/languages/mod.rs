@@ -3,7 +3,6 @@
 mod capabilities;
 mod endurance;
 mod outcomes;
-mod projects;
 
 use std::path::PathBuf;
 
