@@ -5,9 +5,9 @@ use std::{
     io::{self, Write},
 };
 
-use onceward_engine::Message;
+use onceward_engine::{Message, Timer};
 use onceward_store::{KeyReport, WholeDeadLetter};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{json, value::RawValue};
 
 use super::client::Client;
@@ -16,14 +16,6 @@ use crate::{
     rehearsal::script::{Moment, Seed, Sent},
     text::printable_json,
 };
-
-/// The body of a timer that failed.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Fired {
-    timer: String,
-    due_at: i64,
-}
 
 pub fn export(pipeline: &str, id: i64, client: &Client) -> Result<()> {
     let get = |kind, name: &str| client.get(&["pipelines", pipeline, kind, name]);
@@ -41,8 +33,8 @@ pub fn export(pipeline: &str, id: i64, client: &Client) -> Result<()> {
     if let Some(KeyReport { key, state, state_version: version, timers, .. }) = key {
         let timers = timers.into_iter().map(|timer| Ok((timer.name, moment(timer.due_at)?)));
         let mut timers: BTreeMap<_, _> = timers.collect::<Result<_>>()?;
-        let fired = letter.body.body.as_ref().filter(|_| is_timer).and_then(|body| serde_json::from_str(body).ok());
-        timers.extend(fired.map(|Fired { timer, due_at }| (timer, Moment(due_at))));
+        let fired = letter.body.body.as_ref().filter(|_| is_timer).and_then(|body| Timer::fired(body.as_bytes()).ok());
+        timers.extend(fired.map(|timer| (timer.name, Moment(timer.due))));
         // A line break in JSON is never within a string.
         let state = state.and_then(|json| RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok());
         step("state", Seed { key, state, version, timers })?;
