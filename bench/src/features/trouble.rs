@@ -5,10 +5,11 @@ use onceward_tests::{Event, Postgres, json};
 
 use super::Figures;
 use super::rig::{PROBE, Rig, beside, mib, per_second};
-use crate::report::grouped;
+use crate::report::{grouped, median};
 use crate::scaled;
 
 const EVENTS: usize = 600_000;
+const APPLIED: &str = "onceward_records WHERE status = 'applied'";
 
 fn count(number: usize) -> Event {
     Event::new("Count", format!("k-{}", number % 50_000), json!({"n": 1}))
@@ -20,23 +21,29 @@ pub fn neighbours(postgres: &Postgres) -> Figures {
     let pace = |rig: &Rig, every: usize, odd: &dyn Fn(usize) -> Event| {
         let mut events =
             (1..=EVENTS).flat_map(|number| [Some(count(number)), (number % every == 0).then(|| odd(number))]).flatten();
+        let before = rig.store.count(APPLIED);
         let rate = rig.drain([&mut events]);
-        rig.expect(EVENTS, "onceward_records WHERE status = 'applied'");
+        rig.expect(before + EVENTS, APPLIED);
         rate * EVENTS as f64 / (EVENTS + EVENTS / every) as f64
+    };
+    // One backlog differs from the next by as much as trouble may cost, so trouble that stays the same gets three.
+    let usual_pace = |rig: &Rig, every: usize, odd: &dyn Fn(usize) -> Event| {
+        median(&[(); 3].map(|()| pace(rig, every, odd)), |rate| Some(*rate)).expect("there are three")
     };
     let report =
         |rig: &Rig, rate, healthy| format!("{}, at most {}", beside(rate, healthy), mib(rig.hosts[0].peak_rss()));
 
     let rig = start();
-    let healthy = pace(&rig, usize::MAX, &count);
+    let healthy = usual_pace(&rig, usize::MAX, &count);
     let mut figures = vec![("A counting plugin on 50,000 keys".into(), report(&rig, healthy, healthy))];
     for (what, kind) in [("rejected", "Reject"), ("a panic", "Panic")] {
         let rig = start();
         let poison = |number| {
             Event::new(kind, format!("poison-{number}"), json!({"code": "bad", "reason": "bad", "message": "bad"}))
         };
-        figures
-            .push((format!("Those keys, with 1% of events {what}"), report(&rig, pace(&rig, 100, &poison), healthy)));
+        // Panics are retried, and so pile up from one backlog to the next.
+        let rate = if kind == "Panic" { pace(&rig, 100, &poison) } else { usual_pace(&rig, 100, &poison) };
+        figures.push((format!("Those keys, with 1% of events {what}"), report(&rig, rate, healthy)));
         assert_eq!(rig.hosts[0].status(&rig.name)["breaker"], "closed");
     }
 
@@ -50,15 +57,17 @@ pub fn neighbours(postgres: &Postgres) -> Figures {
     let rig = start();
     let behind = (0..100_000).map(|_| Event::new("Count", "held", json!({"n": 1})));
     rig.drain([&mut [hold()].into_iter().chain(behind)]);
-    figures.push(("Those keys, once they have".into(), report(&rig, pace(&rig, usize::MAX, &count), healthy)));
+    figures.push(("Those keys, once they have".into(), report(&rig, usual_pace(&rig, usize::MAX, &count), healthy)));
 
     let rig = start();
     let parking = rig.drain([
         &mut (0..1_000_000).map(|number| Event::new("NotYet", format!("early-{number}"), json!({"count": 1})))
     ]);
     figures.push(("Parking a million events as \"not yet\"".into(), per_second(parking, "events")));
-    figures
-        .push(("Those keys, while that million waits".into(), report(&rig, pace(&rig, usize::MAX, &count), healthy)));
+    figures.push((
+        "Those keys, while that million waits".into(),
+        report(&rig, usual_pace(&rig, usize::MAX, &count), healthy),
+    ));
     figures
 }
 
