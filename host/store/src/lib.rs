@@ -16,6 +16,7 @@ mod lock;
 mod lookup;
 mod migrate;
 mod moving;
+mod named;
 mod outbox;
 mod retention;
 mod sweep;

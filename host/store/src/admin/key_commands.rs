@@ -8,7 +8,7 @@ use crate::{
     Actor, Error, PipelineStore, Result, codec,
     db::{Cell, Db, cells},
     fresh_token,
-    lane::read_keys,
+    named::read_keys,
 };
 
 /// The key commands of one request.

@@ -21,7 +21,7 @@ use crate::{
     Actor, KeyJob, PipelineStore, Result,
     admin::key_commands::REPAIR,
     db::{Use, cells},
-    lane::read_keys,
+    named::read_keys,
 };
 
 /// How many keys are in memory at once, with their states.

@@ -15,8 +15,8 @@ use crate::{
     Actor, Error, PipelineStore, Result, codec, commit,
     db::{Db, Use, cells},
     fresh_token,
-    lane::{read_digests, read_keys},
     lock::Lock,
+    named::{read_digests, read_keys},
     retention::UNFINISHED,
 };
 
