@@ -36,6 +36,8 @@ fn the_audit_of_a_span_a_key_or_an_event_is_the_views() {
         assert!(with_time(audit(&host, &pipeline, &["--key", "k-3", "--since", "1h"])) == view("key = 'k-3'"));
         assert_eq!(column(&audit(&host, &pipeline, &["--event", &flaky.id]), "status"), ["retry", "retry", "applied"]);
 
+        assert_says(host.cli(&["audit", &pipeline.name, "--key", "nobody"]).stderr, &["no rows"]);
+
         let refused = |args: &[&str]| host.cli(&[&["audit", &pipeline.name], args].concat()).failed();
         assert_says(refused(&["--since", "2027-01-02", "--until", "2027-01-02"]), &["the span is empty"]);
         assert_says(refused(&["--since", "02/01/2027"]), &["a day like 2027-01-02"]);

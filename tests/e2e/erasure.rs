@@ -198,6 +198,8 @@ fn an_erasure_takes_the_keys_own_emits_whatever_their_kafka_keys() {
     pipeline.feed([emit(KEY, "merchant"), emit("payer", KEY)]);
     assert_eq!(host.delete(&pipeline.route(&format!("keys/{KEY}?reason=asked"))).ok()["outbox"], 1);
     assert_eq!(column(&pipeline.store.query("SELECT owner FROM onceward_outbox"), "owner"), ["payer"]);
+    let said = host.cli(&["erase", &pipeline.name, "Payer", "--reason", "asked", "--yes"]).ok();
+    assert_says(said, &["Nothing of that key was found", "matched exactly"]);
 }
 
 #[test]

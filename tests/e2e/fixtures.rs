@@ -144,9 +144,16 @@ fn a_mistyped_step_is_never_taken_for_an_event() {
         (r#"{"$clock":"2027-01-02T08:00:00Z"}"#, "cannot go back"),
         (r#"{"$clock":"2027-01-02 10:00"}"#, "with a zone"),
         ("{", "not a JSON object"),
+        (r#"{"expect":{"states":{}}}"#, "without its $"),
+        (r#"{"$advance":30}"#, "such as \"30m\""),
+        (r#"{"$advance":"30m"},"#, "remove that comma"),
+        (r#"{"$expect":{"states":{},}}"#, "remove that comma"),
     ] {
         let lines = [event("a-1", "Count", json!({})).to_string(), line.into()];
         assert_says(project.test(&lines, &[]).failed(), &["case.jsonl:2", says]);
+    }
+    for line in ["", r#"{"$expect":{"dead_letters":{}}}"#] {
+        assert_says(project.test(&[line], &[]).failed(), &["case.jsonl", "no events"]);
     }
 }
 
@@ -201,6 +208,7 @@ fn an_exported_dead_letter_fails_until_the_plugin_is_mended() {
     ran.failed();
     assert_eq!(project.run(&mended_probe(), &["--json"]).json()["states"]["a"]["sum"], 42);
 
+    assert_says(host.cli(&["dlq", "export", &pipeline.name, "g-3"]).failed(), &["ID in `onceward dlq list`"]);
     assert_eq!(export(1)["base64"], "//4=");
     assert_says(project.run(&mended_probe(), &[]).stdout, &["undecodable"]);
 }

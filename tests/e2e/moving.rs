@@ -159,9 +159,10 @@ fn a_bad_line_or_a_broken_upload_changes_nothing() {
             (r#"{"event_id":"e","key":"j","state":{}}"#, "more than one kind"),
             (r#"{"key":"j"}"#, "missing or null"),
             (r#"{"key":"j","state":"{\"n\":1}"}"#, "a string that holds JSON"),
-            (r#"{"key":"k","state":{"n":1}}"#, "an earlier line"),
+            (r#"{"key":"k","state":{"n":1}}"#, "--replace, or ?replace=true"),
+            (r#"{"key":"j","state":{},"state_version":99}"#, "deploy the newer plugin"),
             (r#"{"key":"j","timers":[{"name":"t","due_at":1798880400}]}"#, "epoch seconds"),
-            (r#"{"event_type":"Paid","business_key":["r"]}"#, "idempotency_key"),
+            (r#"{"event_type":"Paid","business_key":["r"]}"#, "no idempotency_key is set"),
             (&format!(r#"{{"event_id":"{}"}}"#, "x".repeat(1025)), "the limit is 1024"),
             (&"x".repeat(5 << 20), "it has over"),
         ] {
@@ -169,6 +170,11 @@ fn a_bad_line_or_a_broken_upload_changes_nothing() {
             assert_says(detail, &["line 3:", said]);
         }
         assert_problem(&import(&host, &pipeline, "", "\r\n"), 400, "empty-import");
+        assert_says(assert_problem(&import(&host, &pipeline, "", vec![0x1f, 0x8b, 8]), 400, "bad-line"), &["gzip"]);
+        fs::write(host.folder().join("key.jsonl"), key).unwrap();
+        assert_says(host.cli(&["import", &pipeline.name, "key.jsonl", "--dry-run"]).ok(), &["Not checked"]);
+        let erase = ["erase", &pipeline.name, "k", "--reason", "asked", "--yes"];
+        assert_says(host.cli(&erase).failed(), &["not-started", "onceward resume"]);
 
         // Long enough for a part of it to have been written.
         let good = key.to_owned() + &String::from_iter((0..20_000).map(|n| format!("{{\"event_id\":\"e-{n}\"}}\n")));

@@ -149,6 +149,7 @@ fn a_key_is_not_adopted_if_that_would_lose_or_repeat_an_event() {
     assert_has(&live.state("c"), json!({"sum": 1099, "balance": 5}));
     host.delete(&live.route("keys/b?reason=asked")).ok();
     assert_eq!(refused(&["b"]), json!({"b": "erased"}));
+    assert_says(host.cli(&["adopt", &live.name, "b", "--from", &dry.name, "--reason", "x"]).stdout, &["(b): erased: "]);
 
     host.cli(&["pause", &live.name]).ok();
     host.post(&live.route("import"), json!({"event_id": "of-the-old-consumer"})).ok();

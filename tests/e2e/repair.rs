@@ -22,6 +22,7 @@ fn a_state_is_set_only_at_the_version_that_was_read_and_with_a_reason() {
         read["state"] = json!({"count": 10, "sum": 100});
         assert_problem(&host.put(&pipeline.route("keys/k"), read.to_string()), 400, "no-reason");
         for (body, status, code) in [
+            (json!({"version": read["version"], "state": read}), 400, "bad-repair"),
             (old, 409, "key-changed"),
             (json!({"state": {}}), 409, "key-changed"),
             (json!({"version": read["version"]}), 400, "bad-request"),
@@ -46,7 +47,9 @@ fn a_state_is_set_only_at_the_version_that_was_read_and_with_a_reason() {
         let timers = json!([{"name": "t", "due_at": from_now(-1).to_string()}]).to_string();
         let repair = ["repair", &pipeline.name, "new", "--reason", "lost", "--state", r#"{"sum":7}"#];
         host.cli(&[&repair[..], &["--timers", &timers]].concat()).ok();
-        assert_says(host.cli(&repair).failed(), &["error[key-changed]", "no version was given"]);
+        assert_says(host.cli(&repair).failed(), &["error[key-changed]", "no version was given", " \"new\"`"]);
+        std::fs::write(host.folder().join("st.json"), "{}").unwrap();
+        assert_says(host.cli(&[&repair[..6], &["st.json"]].concat()).failed(), &["@st.json"]);
         host.post(&pipeline.route("resume"), json!({})).ok();
         host.wait_until("the timer", || pipeline.state("new")["fired"] == 1);
 

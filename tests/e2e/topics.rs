@@ -82,7 +82,7 @@ fn apply_widens_with_consent_and_takes_nothing_away() {
 fn the_brokers_refusals_are_passed_on() {
     let controller = Controller::start();
     let said = topics(&on(&controller, "topics.a = {}\ntopics.b.replicas = 5"), &["apply"]).failed();
-    assert_says(said, &["cannot create topic b", "only 3 brokers", "made 2 changes before"]);
+    assert_says(said, &["Waiting for the broker", "cannot create topic b", "only 3 brokers", "made 2 changes before"]);
     let said = topics(&on(&controller, "topics.forbidden = {}"), &["plan"]).failed();
     assert_says(said, &["cannot look up topic forbidden", "authorization failed"]);
 }

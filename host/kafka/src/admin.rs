@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The controller answers once a change has been made, which for many partitions takes a while.
-const ALTER_DEADLINE: Duration = Duration::from_secs(30);
+pub const ALTER_DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Admin(Client<Consumer>);
 

@@ -22,7 +22,7 @@ mod strangers;
 mod threads;
 mod trouble;
 
-pub use admin::{Admin, Alteration, Shape};
+pub use admin::{ALTER_DEADLINE, Admin, Alteration, Shape};
 pub use cluster::Cluster;
 pub use embedded::EmbeddedBroker;
 pub use examine::{Examined, Examiner, Obstacle};

@@ -61,7 +61,9 @@ pub fn why_no_object(line: &str) -> Option<String> {
         _ if line.starts_with('[') => "it starts an array, which `jq -c '.[]'` turns into lines".into(),
         _ if line.starts_with(['#', '/', '`']) => "JSON has no comments or fences".into(),
         Err(error) if error.is_eof() => "it ends too soon, or goes on in the next line, which `jq -c .` mends".into(),
-        Err(error) => error.to_string().replace(" line 1", ""),
+        Err(_) if line.ends_with(',') => "it has a trailing comma".into(),
+        // Only a reader that keeps the values knows a trailing comma within them for what it is.
+        Err(error) => line.parse::<serde_json::Value>().err().unwrap_or(error).to_string().replace(" line 1", ""),
         Ok(_) if line.starts_with('{') => return None,
         Ok(_) => "it is another kind of value".into(),
     };

@@ -6,7 +6,7 @@ use onceward_runtime::now;
 use onceward_store::{Actor, KeyReport, Repair};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     blocking,
@@ -52,8 +52,10 @@ pub async fn set(
                 Some(_) => format!("the key {key:?} is not at that version; nothing was changed"),
                 None => format!("the key {key:?} exists, and no version was given; nothing was changed"),
             };
-            Problem::new(StatusCode::CONFLICT, "key-changed", detail)
-                .fix(format!("read it with `onceward state {}`, and give the version that shows", pipeline.name))
+            Problem::new(StatusCode::CONFLICT, "key-changed", detail).fix(format!(
+                "read it with `onceward state {} {key:?}`, and give the version that shows",
+                pipeline.name
+            ))
         };
         // The lane has the last word. This only spares the log a repair that cannot succeed.
         let version = pipeline.store.key(&repair.key)?.map(|key| key.version);
@@ -76,6 +78,11 @@ fn read(pipeline: &Pipeline, key: &str, new: NewState) -> Result<Repair> {
     let version = |text: String| {
         i64::from_str_radix(&text, 16).map_err(|_| bad(format!("{text:?} is not a key's version, which is in hex")))
     };
+    let given: Value = new.state.get().parse().unwrap_or_default();
+    if given["key"] == key && given.get("version").and(given.get("state")).is_some() {
+        return Err(bad("this is the whole answer of `onceward state --json`, and not a state".into())
+            .fix("give only its `state`, as `jq .state` prints it"));
+    }
     let state_version = new.state_version.map_or_else(|| pipeline.state_version(), Ok)?;
     let state = Some(&new.state).filter(|state| state.get() != "null");
     let state = state.map(|state| contents::state(state, state_version, &pipeline.config.limits));

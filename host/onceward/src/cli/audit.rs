@@ -72,6 +72,10 @@ impl Audit {
             query.after = Some(next);
         }
 
+        if sorter.lines.is_empty() && sorter.runs.is_empty() {
+            eprintln!("The audit of {} has no rows that match.", printable(&pipeline));
+        }
+
         let mut output: BufWriter<Box<dyn Write>> = BufWriter::new(match &out {
             Some(file) => Box::new(File::create(file).map_err(|error| unwritable(file, &error))?),
             None => Box::new(io::stdout().lock()),

@@ -38,9 +38,17 @@ pub enum Dlq {
         paging: Paging,
     },
     /// Show one whole, with its headers and body
-    Show { pipeline: String, id: i64 },
+    Show {
+        pipeline: String,
+        #[arg(value_parser = letter_id)]
+        id: i64,
+    },
     /// Print one, with its key's state, as a file for `onceward test`
-    Export { pipeline: String, id: i64 },
+    Export {
+        pipeline: String,
+        #[arg(value_parser = letter_id)]
+        id: i64,
+    },
     /// Have them handled again, against their keys' present state
     Replay {
         #[command(flatten)]
@@ -63,6 +71,10 @@ pub enum Dlq {
     Jobs { pipeline: String },
     /// Drop what is left of a job
     Cancel { pipeline: String, job: String },
+}
+
+fn letter_id(text: &str) -> Result<i64, &'static str> {
+    text.parse().map_err(|_| "give the number under ID in `onceward dlq list`, and not the event's id")
 }
 
 #[derive(clap::Args)]

@@ -76,6 +76,15 @@ impl DropDryRun {
 
 fn words(Erased { report, remains }: Erased) -> String {
     let Found { had_state, timers, waiting, dead_letters, outbox, records, offsets } = report.found;
+    let remains = table(["COPIES REMAIN IN", "", "WHAT"], remains.iter().map(|it| row![it.place, it.name, it.detail]));
+    let is_unknown = !had_state && timers + waiting + dead_letters + outbox + records == 0 && offsets.is_empty();
+    if is_unknown && report.finished_at.is_some() {
+        return format!(
+            "Nothing of that key was found, so erasure {} deleted nothing. Keys are matched exactly: check its \
+             spelling and letter case.\n\n{remains}",
+            printable(&report.id)
+        );
+    }
     let known = [
         ("erasure", report.id),
         ("erased at", report.erased_at),
@@ -91,5 +100,5 @@ fn words(Erased { report, remains }: Erased) -> String {
         .iter()
         .map(|it| ("messages in", format!("{}/{}, from {} to {}", it.topic, it.partition, it.first, it.last)));
     let facts = facts(known.into_iter().chain(offsets).map(|(label, value)| (label, Some(value))));
-    facts + "\n" + &table(["COPIES REMAIN IN", "", "WHAT"], remains.iter().map(|it| row![it.place, it.name, it.detail]))
+    facts + "\n" + &remains
 }

@@ -55,7 +55,10 @@ impl Import {
             let (ids, business_keys) = (count(event_ids, "event id"), count(business_keys, "business key"));
             let all = format!("{ids}, {business_keys} and {}", count(keys, "key"));
             match known {
-                _ if options.dry_run => format!("Every line can be read: {all}. Nothing was imported."),
+                _ if options.dry_run => format!(
+                    "Every line can be read: {all}. Nothing was imported.\nNot checked: whether a key has another \
+                     state on another line or in {pipeline}, or an id is of an event that is unfinished there."
+                ),
                 0 => format!("Imported {all}."),
                 _ => format!("Imported {all}. {pipeline} had {known} more already."),
             }

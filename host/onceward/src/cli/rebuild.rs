@@ -152,7 +152,10 @@ impl Adopt {
         let refused = adopted.refused.len();
         client.print(adopted, |Adopted { adopted, same, refused }| {
             let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-            refused.iter().for_each(|(key, why)| by_reason.entry(why.to_string()).or_default().push(line(key)));
+            for (key, why) in &refused {
+                let name = serde_json::json!(why);
+                by_reason.entry(format!("{}: {why}", name.as_str().unwrap_or_default())).or_default().push(line(key));
+            }
             let reasons = by_reason.iter().map(|(why, keys)| {
                 let (some, more) =
                     (keys[..keys.len().min(SHOWN)].join(", "), if keys.len() > SHOWN { ", …" } else { "" });

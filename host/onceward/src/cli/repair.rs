@@ -53,6 +53,8 @@ fn json<T: DeserializeOwned>(option: &str, given: &str) -> Result<T> {
         None if given == "-" => io::read_to_string(text::decode(io::stdin()))?,
         None => given.into(),
     };
-    serde_json::from_str(&text)
-        .map_err(|error| Problem::invalid("bad-json", format!("{option} is not the JSON that it must be: {error}")))
+    serde_json::from_str(&text).map_err(|error| {
+        let problem = Problem::invalid("bad-json", format!("{option} is not the JSON that it must be: {error}"));
+        if Path::new(given).is_file() { problem.fix(format!("to read that file, write @{given}")) } else { problem }
+    })
 }

@@ -129,9 +129,6 @@ impl Test {
 fn words(report: &Report, file: &Path) -> String {
     let file = file.display().to_string();
     match (report.expectations, &report.mismatches[..]) {
-        (0, _) if report.events.is_empty() && report.states.is_empty() => {
-            format!("{} has no events.", printable(&file))
-        }
         (0, _) => report.words(),
         (met, []) => format!("ok     {}: {} met", printable(&file), count(met, "expectation")),
         (_, all) => all.iter().fold(report.words() + "\n", |words, mismatch| words + &format!("FAILED {mismatch}\n")),

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use onceward_kafka::ALTER_DEADLINE;
+
 use super::{
     client::Options,
     deploy::{Consent, lines},
@@ -71,6 +73,9 @@ impl Topics {
                 match plan.steps().count() {
                     0 => eprint!("{}", lines(&plan.sentences())),
                     _ => consent.seek(&plan.sentences(), plan.breaks_order())?,
+                }
+                if plan.steps().next().is_some() {
+                    eprintln!("Waiting for the broker, up to {ALTER_DEADLINE:?} for each change.");
                 }
                 plan.apply()?;
                 options.print(plan, |plan| match (plan.steps().count(), plan.drift.len()) {

@@ -18,7 +18,8 @@ impl Pipeline {
     pub fn key_job(&self) -> Result<KeyJob> {
         self.store.key_job()?.ok_or_else(|| {
             let detail = format!("{} has not claimed a partition yet, so no host can run this", self.name);
-            Problem::new(StatusCode::CONFLICT, "not-started", detail).fix("`onceward status` says what it waits for")
+            let fix = format!("if it is paused, run `onceward resume {}`; if not, see `onceward status`", self.name);
+            Problem::new(StatusCode::CONFLICT, "not-started", detail).fix(fix)
         })
     }
 

@@ -39,7 +39,7 @@ fn even_null<'de, D: Deserializer<'de>>(json: D) -> Result<Option<&'de RawValue>
 
 pub struct Reader<'a> {
     pub policy: &'a Policy,
-    /// For a state that does not give its own.
+    /// The live plugin's. No state may give a higher one, and one that gives none has this.
     pub state_version: u32,
     pub now: Time,
 }
@@ -65,6 +65,9 @@ impl Reader<'_> {
     }
 
     fn entry(&self, line: &[u8]) -> Result<Entry, String> {
+        if line.starts_with(b"\x1f\x8b") {
+            return Err("the file is compressed with gzip; unpack it, or pipe `gunzip -c` into the import".into());
+        }
         let text = str::from_utf8(line).map_err(|_| "it is not UTF-8; save the file as UTF-8")?;
         // Files that were joined keep their byte order marks.
         let text = text.trim_start_matches('\u{feff}').trim_ascii();
@@ -90,6 +93,13 @@ impl Reader<'_> {
                 // A plugin's state can be `null` itself. An export then gives its version.
                 let state = state.filter(|state| state.get() != "null" || state_version.is_some());
                 let version = state_version.unwrap_or(self.state_version);
+                if version > self.state_version {
+                    return Err(format!(
+                        "its state_version is {version}, and the live plugin reads none above {}; deploy the newer \
+                         plugin first",
+                        self.state_version
+                    ));
+                }
                 Ok(Entry::Key {
                     name: name("key", key)?,
                     state: state.map(|state| contents::state(state, version, &self.policy.limits)).transpose()?,
@@ -131,7 +141,9 @@ impl Reader<'_> {
         };
         let values: Vec<&RawValue> = serde_json::from_str(given.get()).unwrap_or_else(|_| vec![given]);
         let pointers = Vec::from_iter(self.policy.idempotency_key.iter().map(ToString::to_string));
-        if values.len() != pointers.len() || values.is_empty() || values.iter().any(|value| value.get() == "null") {
+        if pointers.is_empty() {
+            return Err("it has a business_key, but no idempotency_key is set for the pipeline".into());
+        } else if values.len() != pointers.len() || values.iter().any(|value| value.get() == "null") {
             return Err(format!(
                 "a business_key has one value for each of the pipeline's idempotency_key, {pointers:?}"
             ));

@@ -72,9 +72,11 @@ pub fn play(compiled: &Compiled, stage: Stage, file: &Path) -> Result<Report> {
         logs,
     };
 
-    let (mut expectations, mut mismatches) = (0, Vec::new());
+    let (mut expectations, mut mismatches, mut has_input) = (0, Vec::new(), false);
     for line in script::read(file)? {
         let (at, step) = line?;
+        // A state may have timers, which need no event.
+        has_input |= matches!(step, Step::Message(_) | Step::State(_));
         let played = match step {
             Step::Message(sent) => rehearsal.send(keys.give(sent), &topic),
             Step::State(seed) => rehearsal.seed(seed, &topic),
@@ -99,6 +101,10 @@ pub fn play(compiled: &Compiled, stage: Stage, file: &Path) -> Result<Report> {
             }
         };
         played.map_err(|problem| problem.at(at))?;
+    }
+    if !has_input {
+        let problem = script::bad("it has no events, so nothing was tested").fix("put an event on each line");
+        return Err(problem.at(file.display()));
     }
     rehearsal.earlier.append(rehearsal.lately);
     Ok(Report { expectations, mismatches, ..rehearsal.memory.report(rehearsal.earlier, None) })

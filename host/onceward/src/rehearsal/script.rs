@@ -163,10 +163,17 @@ pub fn read(file: &Path) -> Result<impl Iterator<Item = Result<(String, Step)>>>
 
 fn parse(line: &str) -> Result<Step> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(line).map_err(|error| {
-        bad(text::why_no_object(line).unwrap_or(error.to_string()))
-            .fix(r#"put each event on one line of its own; for other bytes, write {"$message":{"text":"…"}}"#)
+        let why = text::why_no_object(line).unwrap_or(error.to_string());
+        bad(&why).fix(match why.contains("trailing comma") {
+            true => "remove that comma",
+            false => r#"put each event on one line of its own; for other bytes, write {"$message":{"text":"…"}}"#,
+        })
     })?;
     let is_step = |name: &str| Step::VARIANTS.contains(&name);
+    if let Some(name) = members.keys().find(|name| members.len() == 1 && is_step(name)) {
+        return Err(bad(format!("{name:?} is a step's name without its $"))
+            .fix(format!(r#"write "${name}"; if this is an event, send it as {{"$message":{{"body":…}}}}"#)));
+    }
     let mut marked = members.iter().filter_map(|(name, value)| Some((name.strip_prefix('$')?, value)));
     match marked.find(|(name, _)| members.len() == 1 || is_step(name)) {
         None => {
@@ -177,6 +184,9 @@ fn parse(line: &str) -> Result<Step> {
         Some((name, _)) if !is_step(name) => {
             let meant = nearest(name, Step::VARIANTS.iter().copied()).unwrap_or_default();
             Err(bad(format!("there is no step ${name}")).fix(format!("did you mean ${meant}?")))
+        }
+        Some(("advance", value)) if !value.get().starts_with('"') => {
+            Err(bad(r#"$advance takes a length of time with its unit, such as "30m""#))
         }
         Some((name, value)) => serde_json::from_str(&format!("{{\"{name}\":{value}}}")).map_err(|error| {
             let error = error.to_string();

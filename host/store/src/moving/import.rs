@@ -257,6 +257,6 @@ fn digest(key: &Name, state: Option<&State>, timers: &[Timer]) -> i64 {
 fn clash(line: u64, key: &Name) -> Error {
     Error::Data(format!(
         "line {line}: the key {key:?} has another state or other timers, in the pipeline or on an earlier line; \
-         if this line is to win, ask to replace them"
+         if this line is to win, pass --replace, or ?replace=true in the API"
     ))
 }
