@@ -57,7 +57,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "orders", title: "Order backlog", kind: Kind::Orders, history: 0, partitions: 24,
         entries: &[
             ours(900_000), against(Batch500, 900_000, 2.0), against(Batch20000, 900_000, 1.2),
-            against(PerEvent, 20_000, 60.0), against(OncewardSqlite, 900_000, 1.0),
+            against(PerEvent, 30_000, 60.0), against(OncewardSqlite, 900_000, 1.0),
         ],
     },
     Workload {

@@ -211,7 +211,8 @@ impl Db {
     ) -> Result<u64> {
         on_either!(self, |wire, dialect| {
             let mut met = 0;
-            for (input, arguments) in dialect::input(rows)? {
+            for statement in dialect::input(rows) {
+                let (input, arguments) = statement?;
                 let text = format!("WITH input ({columns}) AS ({input}) {text}");
                 met +=
                     sqlx::query_with(sql(&self.location, &text), arguments).execute(&mut *wire).await?.rows_affected();
@@ -229,7 +230,8 @@ impl Db {
     ) -> Result<Vec<T>> {
         on_either!(self, |wire, dialect| {
             let mut found = Vec::new();
-            for (input, arguments) in dialect::input(rows)? {
+            for statement in dialect::input(rows) {
+                let (input, arguments) = statement?;
                 let text = format!("WITH input ({columns}) AS ({input}) {text}");
                 found.extend(
                     sqlx::query_as_with::<_, T, _>(sql(&self.location, &text), arguments).fetch_all(&mut *wire).await?,

@@ -75,11 +75,14 @@ pub(super) fn bind(cells: &[Cell]) -> sqlx::Result<PgArguments> {
 /// The rows as one array for each column: one statement, or none for no rows.
 pub(super) fn input<'a, R: AsRef<[Cell<'a>]>>(
     rows: impl IntoIterator<Item = R>,
-) -> sqlx::Result<Vec<(String, PgArguments)>> {
+) -> impl Iterator<Item = sqlx::Result<(String, PgArguments)>> {
     let rows: Vec<R> = rows.into_iter().collect();
-    let Some(first) = rows.first() else { return Ok(Vec::new()) };
+    (!rows.is_empty()).then(|| arrays(&rows)).into_iter()
+}
+
+fn arrays<'a, R: AsRef<[Cell<'a>]>>(rows: &[R]) -> sqlx::Result<(String, PgArguments)> {
     let mut arguments = PgArguments::default();
-    for (index, cell) in first.as_ref().iter().enumerate() {
+    for (index, cell) in rows[0].as_ref().iter().enumerate() {
         macro_rules! column {
             ($variant:ident, $value:ident => $element:expr) => {{
                 let elements = rows.iter().map(|row| match &row.as_ref()[index] {
@@ -98,7 +101,7 @@ pub(super) fn input<'a, R: AsRef<[Cell<'a>]>>(
         .map_err(sqlx::Error::Encode)?;
     }
     let arrays: Vec<_> = (1..=arguments.len()).map(|number| format!("${number}")).collect();
-    Ok(vec![(format!("SELECT * FROM unnest({})", arrays.join(", ")), arguments)])
+    Ok((format!("SELECT * FROM unnest({})", arrays.join(", ")), arguments))
 }
 
 /// `COPY` in its binary format. It is sent in pieces, so that the server works on one while the next is written.

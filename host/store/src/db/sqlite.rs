@@ -81,22 +81,22 @@ pub(super) fn bind(cells: &[Cell]) -> sqlx::Result<SqliteArguments> {
     Ok(arguments)
 }
 
-/// The rows as `VALUES` lists. Their lengths are powers of four, so that few statements are ever prepared.
+/// The rows as `VALUES` lists, each made when it is needed. Their lengths are powers of four, so that few statements
+/// are ever prepared.
 pub(super) fn input<'a, R: AsRef<[Cell<'a>]>>(
     rows: impl IntoIterator<Item = R>,
-) -> sqlx::Result<Vec<(String, SqliteArguments)>> {
-    let rows: Vec<R> = rows.into_iter().collect();
-    let (mut rest, mut lists) = (&rows[..], Vec::new());
-    while let Some(first) = rest.first() {
-        let width = first.as_ref().len();
-        let length = 4_usize.pow(rest.len().min(MOST_ROWS).min(MOST_PARAMETERS / width).ilog(4));
+) -> impl Iterator<Item = sqlx::Result<(String, SqliteArguments)>> {
+    let (mut rows, mut next) = (rows.into_iter().fuse(), Vec::<R>::new());
+    std::iter::from_fn(move || {
+        next.extend(rows.by_ref().take(MOST_ROWS - next.len()));
+        let width = next.first()?.as_ref().len();
+        let length = 4_usize.pow(next.len().min(MOST_PARAMETERS / width).ilog(4));
         let mut arguments = SqliteArguments::default();
-        rest[..length].iter().flat_map(AsRef::as_ref).try_for_each(|cell| cell.add_to(&mut arguments))?;
+        let mut add = |row: R| row.as_ref().iter().try_for_each(|cell| cell.add_to(&mut arguments));
+        let added = next.drain(..length).try_for_each(&mut add);
         let row = format!("({})", vec!["?"; width].join(","));
-        lists.push((format!("VALUES {}", vec![row; length].join(",")), arguments));
-        rest = &rest[length..];
-    }
-    Ok(lists)
+        Some(added.map(|()| (format!("VALUES {}", vec![&*row; length].join(",")), arguments)))
+    })
 }
 
 /// Each row as a JSON object, written as PostgreSQL would write it.
