@@ -102,7 +102,10 @@ impl Cache {
     }
 
     pub fn prefetch(&self, slot: Slot) {
-        self.entries.get_index(slot).inspect(|(name, entry)| _ = (prefetch(*name), prefetch(*entry)));
+        if let Some((name, entry)) = self.entries.get_index(slot) {
+            prefetch(name);
+            prefetch(entry);
+        }
     }
 
     fn slot(&self, name: &Name) -> Option<Slot> {

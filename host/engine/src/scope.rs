@@ -99,7 +99,12 @@ impl Scope {
         // Most runs set a timer or emit, and the room for that is used again.
         let Effects { stop, read, written, timers, emits, rows, labels, count, bytes, deployment } = &mut *self.effects;
         (*stop, *count, *bytes, *deployment) = (None, 0, 0, None);
-        _ = (read.clear(), written.clear(), timers.clear(), emits.clear(), rows.clear(), labels.clear());
+        read.clear();
+        written.clear();
+        timers.clear();
+        emits.clear();
+        rows.clear();
+        labels.clear();
     }
 
     /// Whether the host has ended the run. A trap after that says nothing about the plugin.

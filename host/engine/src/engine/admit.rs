@@ -84,7 +84,8 @@ impl Engine {
 
     /// The verdict on a new event, if there is one before the handler has seen it.
     fn screen(&mut self, item: &Item) -> Result<Option<Verdict>, Failure> {
-        let (None, Some(envelope)) = (Self::unfit(item), item.event.envelope()) else { return Ok(Self::unfit(item)) };
+        let unfit = Self::unfit(item);
+        let Some(envelope) = item.event.envelope().filter(|_| unfit.is_none()) else { return Ok(unfit) };
         self.open.batch.future_dated += u64::from(envelope.occurred_at > self.clocks.wall + FUTURE);
         if self.is_filtered(envelope)? {
             return Ok(Some(Verdict::Finished(Outcome::Filtered)));

@@ -24,7 +24,10 @@ impl Engine {
         reader: &mut dyn Reader,
     ) -> Result<Vec<Option<Slot>>, Failure> {
         let events = inputs.clone().filter_map(Input::event);
-        events.clone().for_each(|event| _ = (prefetch(&event.id), prefetch(&event.key)));
+        for event in events.clone() {
+            prefetch(&event.id);
+            prefetch(&event.key);
+        }
         self.ids.look_up(events.clone().map(|event| &event.id), reader)?;
         if !self.policy.idempotency_key.is_empty() {
             let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
