@@ -56,8 +56,8 @@ pub fn tidy(token: &str) -> Option<String> {
 }
 
 fn file(port: u16) -> Option<PathBuf> {
-    let state =
-        env::var_os("XDG_STATE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    let named = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let state = named.or_else(|| Some(env::home_dir()?.join(".local/state")))?;
     Some(state.join("onceward").join(format!("admin-{port}.token")))
 }
 
