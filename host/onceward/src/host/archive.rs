@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -23,7 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Shared;
+use super::{Shared, panics::caught};
 use crate::{
     config::{Config, Keep, Properties},
     problem::{Problem, Result},
@@ -238,12 +237,12 @@ impl Worker {
             if self.is_stopping.load(SeqCst) {
                 return;
             }
-            let ran = catch_unwind(AssertUnwindSafe(|| {
+            let ran = caught(|| {
                 let feed = Box::new(self.cluster.join_raw(subscription.clone(), mailbox)?);
                 Archiver::new(settings.clone(), self.place.clone(), store.clone(), feed, self.report.clone())
                     .run(&notes)
-            }));
-            if let Err(reason) = ran.unwrap_or_else(|_| Err("the archiver panicked".into())) {
+            });
+            if let Err(reason) = ran.flatten() {
                 tracing::error!("the archive starts again in {RESTART_AFTER:?}: {reason}");
                 self.report.lock().trouble = Some(reason);
                 thread::park_timeout(RESTART_AFTER);

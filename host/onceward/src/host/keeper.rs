@@ -17,7 +17,7 @@ use onceward_store::{Actor, Error, Pace};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::Pipeline;
+use super::{Pipeline, panics::caught};
 
 /// How long a job waits after a step, or the whole of it, has failed.
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -74,7 +74,7 @@ impl Pipeline {
                 began = Instant::now();
                 pipeline.is_started()
             };
-            let pause = work(&pipeline, &mut pace).inspect_err(warn);
+            let pause = caught(|| work(&pipeline, &mut pace).inspect_err(warn).ok()).unwrap_or_default();
             its_due.store(now() + pause.unwrap_or(AFTER_FAILURE.as_millis() as Time), Relaxed);
         });
         if spawned.is_err() {

@@ -18,6 +18,8 @@ use onceward_outside::Endpoint;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::panics::caught;
+
 const MOST_QUEUED: usize = 4096;
 const MOST_IN_A_REQUEST: usize = 512;
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -48,7 +50,7 @@ impl Spans {
             let (mut is_last, mut trouble) = (false, None);
             while !is_last {
                 is_last = stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                spans.export(&mut trouble);
+                _ = caught(|| spans.export(&mut trouble));
             }
         })?;
         *self.exporter.lock() = Some((stop, thread));

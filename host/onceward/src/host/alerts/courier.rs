@@ -8,7 +8,7 @@ use onceward_runtime::now;
 use onceward_store::{Notice, PipelineStore};
 use serde_json::{Value, json};
 
-use crate::{config::Alert, problem::Result, text::printable};
+use crate::{config::Alert, host::panics::caught, problem::Result, text::printable};
 
 /// Beyond the webhook's timeout, the time that a host has to record a delivery before another may repeat it.
 const GRACE: Time = 10_000;
@@ -21,7 +21,7 @@ impl Courier {
     pub fn start(webhook: Endpoint) -> io::Result<Self> {
         let (wake, woken) = mpsc::sync_channel(64);
         // If the store fails, the notice stays in it, and the next check comes back to it.
-        let run = move || woken.iter().for_each(|store| _ = deliver(&webhook, &store));
+        let run = move || woken.iter().for_each(|store| _ = caught(|| deliver(&webhook, &store)));
         thread::Builder::new().name("courier".into()).spawn(run).map(|_| Self(wake))
     }
 
