@@ -59,7 +59,9 @@ impl Supervisor {
                 (false, Some(_)) => self.pipeline.link.lock().tell(Note::Stop),
                 _ => {}
             }
-            match signals.recv_timeout(TICK) {
+            // A lane that is always needed leaves nothing to look at, and its end comes as a signal.
+            let is_settled = !is_stopping && self.running_since.is_some() && self.standby.is_none();
+            match signals.recv_timeout(if is_settled { Duration::MAX } else { TICK }) {
                 // A failure is in the status already, and the watch will ask again if it was the store's or a panic.
                 Ok(Signal::Follow) => _ = caught(|| self.pipeline.follow(None)),
                 Ok(Signal::LaneEnded(result)) => self.lane_ended(result),
