@@ -299,6 +299,11 @@ impl PipelineConfig {
         if self.dry_run { &[] } else { &self.emit }
     }
 
+    /// The lists that it is granted, and those that it filters by.
+    pub fn lists_used(&self) -> impl Iterator<Item = &String> {
+        self.lists.iter().chain(self.filter.iter().map(|filter| &filter.list))
+    }
+
     /// The settings as the plugin gets them.
     pub fn settings_json(&self) -> String {
         serde_json::to_string(&self.settings).expect("TOML's keys are strings")

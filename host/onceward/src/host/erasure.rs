@@ -115,7 +115,7 @@ impl Host {
             }
         }
         config.tables.iter().for_each(|table| add("table", table, "the rows that the plugin wrote for it"));
-        for list in config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)) {
+        for list in config.lists_used() {
             add("list", list, "an entry for it, if the list has one");
         }
         config.services.keys().for_each(|service| add("service", service, "what the plugin sent it"));

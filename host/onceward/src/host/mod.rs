@@ -179,10 +179,8 @@ impl Host {
 
     /// The names of the pipelines that are granted this list, or that filter by it.
     pub fn users_of_list(&self, list: &str) -> Vec<String> {
-        let users = self.pipelines().into_iter().filter(|pipeline| {
-            let config = &pipeline.config;
-            config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)).any(|name| name == list)
-        });
+        let users =
+            self.pipelines().into_iter().filter(|pipeline| pipeline.config.lists_used().any(|name| name == list));
         users.map(|pipeline| pipeline.name.clone()).collect()
     }
 

@@ -98,7 +98,7 @@ impl Pipeline {
         let bad_config = |reason: String| Problem::invalid("bad-config", reason).at(&config.at);
         let store = store.pipeline(name, config.group(name))?;
         store.enrol(config.dry_run, config.start_paused).map_err(|error| Problem::from(error).at(&config.at))?;
-        for list in config.lists.iter().chain(config.filter.iter().map(|filter| &filter.list)) {
+        for list in config.lists_used() {
             shared.lists.watch(list)?;
         }
         let facts =
