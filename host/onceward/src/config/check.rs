@@ -1,6 +1,6 @@
 //! What a config must meet beyond its shape.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use onceward_kafka::Cluster;
 
@@ -55,7 +55,7 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
         }
     }
 
-    let folder = document.path.parent().unwrap_or(Path::new(""));
+    let folder = document.folder();
     if let Some((below, detail, fix)) = config.archive.as_ref().and_then(|archive| archive.flaw(config, folder)) {
         return refuse(&[&["archive"], below].concat(), &detail, &fix);
     }

@@ -16,7 +16,7 @@ use crate::{
 
 pub struct Document<'a> {
     text: &'a str,
-    pub path: &'a Path,
+    path: &'a Path,
     root: Spanned<DeTable<'a>>,
     /// The values that came from the environment. Errors show their names in their place.
     secrets: Vec<(String, String)>,
@@ -49,6 +49,11 @@ impl<'a> Document<'a> {
 
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(toml::de::Deserializer::from(self.root.clone())).map_err(|error| self.explain(&error))
+    }
+
+    /// Where its relative paths start from.
+    pub fn folder(&self) -> &'a Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
     /// The line of a key, or of as much of its path as is there.

@@ -1,6 +1,6 @@
 //! A pipeline's `format`, and the schemas that its messages are read by.
 
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use onceward_engine::{Delay, EmitForm, Epoch, Format, Layout, Place, Pointer, Schemas, Zone};
 use onceward_formats::{Catalog, JsonSchema, Registry};
@@ -125,7 +125,7 @@ impl PartialEq for PipelineSchemas {
 }
 
 /// Checks each pipeline's format, and reads the files that it needs. It asks no registry.
-pub fn load(config: &mut Config, document: &Document, folder: &Path) -> Result<()> {
+pub fn load(config: &mut Config, document: &Document) -> Result<()> {
     let mut described = BTreeMap::new();
     for (name, topic) in &config.topics {
         let Some(file) = &topic.schema else { continue };
@@ -143,7 +143,7 @@ pub fn load(config: &mut Config, document: &Document, folder: &Path) -> Result<(
             return Err(problem(below, &detail).fix(fix));
         }
         let registry = pipeline.format.registry.as_mut().map(|registry| {
-            registry.ca_file = registry.ca_file.as_ref().map(|file| folder.join(file));
+            registry.ca_file = registry.ca_file.as_ref().map(|file| document.folder().join(file));
             let client = RegistryClient::new(registry)
                 .map_err(|why| problem(&["format", "registry"], &format!("the registry cannot be used: {why}")));
             client.map(|client| {

@@ -51,7 +51,7 @@ impl Config {
                 }
             }
         })?;
-        let mut config = Self::of(&document, &text, path)?;
+        let mut config = Self::of(&document, &text)?;
         config.pipelines.values_mut().for_each(|pipeline| pipeline.schemas.take_plain_json());
         Ok(config)
     }

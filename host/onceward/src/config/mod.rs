@@ -242,10 +242,10 @@ impl Config {
 
     /// Relative paths in the text start from the folder of `path`.
     pub fn parse(text: &str, path: &Path, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        Self::of(&document::Document::parse(&text::plain_lines(text), path, environment, |_| {})?, text, path)
+        Self::of(&document::Document::parse(&text::plain_lines(text), path, environment, |_| {})?, text)
     }
 
-    fn of(document: &document::Document, text: &str, path: &Path) -> Result<Self> {
+    fn of(document: &document::Document, text: &str) -> Result<Self> {
         let mut config: Self = document.deserialize()?;
         for (name, pipeline) in config.pipelines.iter_mut().filter(|(_, pipeline)| pipeline.dry_run) {
             // Whatever table it was copied from, it must take no partitions from the real consumer.
@@ -254,7 +254,7 @@ impl Config {
         check::check(&config, document)?;
         config.source = Source { file: None, digest: digest(text), table: document.deserialize()? };
 
-        let folder = path.parent().unwrap_or(Path::new(""));
+        let folder = document.folder();
         config.store.anchor(folder);
         config.admin.anchor(folder);
         config.archive.iter_mut().for_each(|archive| archive.anchor(folder));
@@ -268,7 +268,7 @@ impl Config {
             pipeline.services.values_mut().for_each(|service| anchor(&mut service.ca_file));
             pipeline.store.iter_mut().for_each(|store| store.anchor(folder));
         }
-        format::load(&mut config, document, folder)?;
+        format::load(&mut config, document)?;
         Ok(config)
     }
 
