@@ -56,14 +56,12 @@ impl Service {
         let address = listener.local_addr()?;
         let identity = config.admin.tls.as_ref().map(api::tls::Identity::load).transpose()?;
         let token = token(address.port())?;
-        let signals = {
-            let _context = runtime.enter();
-            [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
-        };
-
         // Caught from here on, so that one that comes during the start does not end the process.
-        let hangups = runtime.block_on(async { config.source.file.as_ref().map(|_| signal(SignalKind::hangup())) });
-        let hangups = hangups.transpose()?;
+        let (signals, hangups) = {
+            let _context = runtime.enter();
+            let hangups = config.source.file.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
+            ([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?], hangups)
+        };
 
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
         let name = config.instance_id.clone().unwrap_or_else(|| format!("{machine}:{}", address.port()));
