@@ -6,7 +6,6 @@ use axum::{
     Extension, Json,
     body::Bytes,
     extract::{Path, Query, State},
-    response::Response,
 };
 use onceward_store::Approval;
 use schemars::{
@@ -84,7 +83,7 @@ pub struct Operation<'a> {
 
 impl Operation<'_> {
     /// Each field of `T` is a parameter in the query.
-    pub fn query<T: JsonSchema>(&mut self) {
+    fn query<T: JsonSchema>(&mut self) {
         let Some(object) = T::json_schema(self.schemas).into_object().object else { return };
         for (name, schema) in object.properties {
             if !self.parameters.iter().any(|known| known["name"] == name && known["in"] == "query") {
@@ -102,7 +101,7 @@ impl Operation<'_> {
         self.json["responses"]["200"]["content"][media_type]["schema"] = schema;
     }
 
-    pub fn schema<T: JsonSchema>(&mut self) -> Value {
+    fn schema<T: JsonSchema>(&mut self) -> Value {
         json!(self.schemas.subschema_for::<T>())
     }
 }
@@ -117,7 +116,6 @@ impl<T> Part for Extension<T> {}
 impl<T> Part for Path<T> {}
 impl Part for Named {}
 impl Part for Caller {}
-impl Part for Response {}
 
 impl Part for By {
     fn describe(operation: &mut Operation) {
@@ -176,4 +174,4 @@ macro_rules! described {
         }
     )*};
 }
-described!([] [A] [A B] [A B C] [A B C D] [A B C D E] [A B C D E F]);
+described!([] [A] [A B] [A B C] [A B C D] [A B C D E]);
