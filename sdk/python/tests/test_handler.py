@@ -145,6 +145,13 @@ def test_a_mistake_in_the_handler_fails_the_test() -> None:
     with pytest.raises(ValueError, match="takes no timer 'later'"):
         TestKey(halve).send(Cents(0))
 
+    @handler
+    def wide(cx: Context, event: Open, state: Cents | None) -> None:
+        cx.delete_rows("accounts", {"bank": "b", "id": []})
+
+    with pytest.raises(ValueError, match="a value or a comparison for id"):
+        TestKey(wide, tables={"accounts": ["id"]}).send(Open())
+
 
 def test_a_function_that_is_no_handler_is_told_why() -> None:
     def always(cx: Context, event: Open, state: Cents) -> None: ...

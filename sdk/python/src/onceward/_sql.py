@@ -52,6 +52,10 @@ def cells(row: Row | None) -> Cells:
 
 
 def conditions(where: Where) -> list[Condition]:
+    for column, tests in where.items():
+        # A condition that fell away would widen the write.
+        if tests == []:
+            raise ValueError(f"expected a value or a comparison for {column}, and found an empty list")
     return [
         Condition(column, test.comparison, plain(test.value))
         for column, tests in where.items()
