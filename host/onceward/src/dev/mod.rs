@@ -33,6 +33,7 @@ use crate::{
     },
     serve::Service,
     text::printable,
+    topics::dlq_of,
 };
 
 #[derive(clap::Args)]
@@ -93,7 +94,7 @@ impl Dev {
         }
         let wasm = project.build()?;
         fs::write(&pipeline.plugin, &wasm)?;
-        let dead_letters = pipeline.topics.iter().map(|topic| format!("{topic}-dlq"));
+        let dead_letters = pipeline.topics.iter().map(|topic| dlq_of(topic));
         for topic in BTreeSet::from_iter(pipeline.topics.iter().chain(&pipeline.emit).cloned().chain(dead_letters)) {
             broker.create_topic(&topic, 1).map_err(Problem::broker)?;
         }

@@ -9,6 +9,7 @@ use super::{Notes, store::Stored};
 use crate::{
     cli::output::count,
     config::{Config, PipelineConfig},
+    topics::dlq_of,
 };
 
 /// Lag is uneven when one partition has this much, and this many times that of its topic's middle one.
@@ -66,7 +67,7 @@ impl Patient<'_> {
             }
         }
         let copied = self.pipeline.topics.iter().filter(|_| self.pipeline.dlq != DlqForm::Off);
-        for topic in copied.map(|topic| format!("{topic}-dlq")) {
+        for topic in copied.map(|topic| dlq_of(topic)) {
             match examiner.topic(&topic) {
                 Ok(_) => {}
                 Err((Obstacle::Missing, _)) => notes.warning(

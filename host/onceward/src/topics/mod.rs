@@ -53,6 +53,6 @@ pub fn list(config: &Config) -> Vec<Listed> {
     listed.collect()
 }
 
-fn dlq_of(topic: &str) -> String {
+pub fn dlq_of(topic: &str) -> String {
     format!("{topic}-dlq")
 }
