@@ -61,7 +61,7 @@ impl Patient<'_> {
     }
 
     fn outputs(&self, examiner: &Examiner, notes: &mut Notes) {
-        for topic in &self.pipeline.emit {
+        for topic in self.pipeline.emits_to() {
             if let Err(refusal) = examiner.topic(topic) {
                 refused(notes, refusal, &format!("topic {topic}"), "Write");
             }
