@@ -13,7 +13,7 @@ use onceward_kafka::KafkaPublisher;
 use onceward_runtime::Delivery;
 use serde::Serialize;
 
-use super::{client::Options, deploy::Consent, output::count};
+use super::{client::Options, deploy::Consent, output::count, produce::named_cluster};
 use crate::{
     config::{self, Config},
     problem::{Problem, Result},
@@ -117,13 +117,9 @@ impl Replay {
 
     fn target(&self, config: &Config, topic: &str) -> Result<Target> {
         let archived = config.archived().remove(&self.topic).map(|(cluster, _)| cluster);
-        let cluster = self.cluster.clone().or(archived).unwrap_or("default".into());
-        if !config.kafka.contains_key(&cluster) {
-            let problem = Problem::invalid("bad-config", format!("the config has no [kafka.{cluster}]"));
-            return Err(problem.fix("name a cluster with --cluster"));
-        }
-        self.mind_readers(config, &cluster, topic)?;
-        let cluster = config.cluster(&cluster)?;
+        let name = self.cluster.clone().or(archived).unwrap_or("default".into());
+        let cluster = named_cluster(config, &name)?;
+        self.mind_readers(config, &name, topic)?;
         let partitions = cluster.partitions(&[topic.into()]).map_err(Problem::broker)?.len().max(1) as i32;
         Ok(Target {
             topic: topic.into(),

@@ -1,7 +1,6 @@
 //! `onceward produce`
 
 use std::{
-    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
     thread,
@@ -134,26 +133,25 @@ impl Produce {
     }
 
     fn cluster(&self) -> Result<Cluster> {
-        let properties = match &self.brokers {
-            Some(brokers) => BTreeMap::from([("bootstrap.servers".into(), brokers.clone())]),
-            None => {
-                let with_hint = |problem: Problem| {
-                    if problem.at.is_none() {
-                        problem.fix("pass --brokers HOST:PORT, or --config FILE")
-                    } else {
-                        problem
-                    }
-                };
-                let mut config = Config::load(&self.config).map_err(with_hint)?;
-                let reader = config.pipelines.values().find(|pipeline| pipeline.topics.contains(&self.topic));
-                let name = self.cluster.as_deref().or(reader.map(|pipeline| &*pipeline.cluster)).unwrap_or("default");
-                let unknown = || {
-                    Problem::invalid("bad-config", format!("the config has no [kafka.{name}]"))
-                        .fix("name a cluster with --cluster")
-                };
-                config.kafka.remove(name).ok_or_else(unknown)?.0
-            }
-        };
-        Cluster::new(properties).map_err(|bad| Problem::invalid("bad-config", format!("{}: {}", bad.name, bad.reason)))
+        if let Some(brokers) = &self.brokers {
+            let cluster = Cluster::new([("bootstrap.servers".into(), brokers.clone())].into());
+            return cluster.map_err(|bad| Problem::invalid("bad-config", format!("{}: {}", bad.name, bad.reason)));
+        }
+        let config = Config::load(&self.config).map_err(|problem| match problem.at {
+            None => problem.fix("pass --brokers HOST:PORT, or --config FILE"),
+            Some(_) => problem,
+        })?;
+        let reader = config.pipelines.values().find(|pipeline| pipeline.topics.contains(&self.topic));
+        let name = self.cluster.as_deref().or(reader.map(|pipeline| &*pipeline.cluster)).unwrap_or("default");
+        named_cluster(&config, name)
     }
+}
+
+/// For a name that may come from `--cluster`, and so may not be in the config.
+pub fn named_cluster(config: &Config, name: &str) -> Result<Cluster> {
+    if !config.kafka.contains_key(name) {
+        let problem = Problem::invalid("bad-config", format!("the config has no [kafka.{name}]"));
+        return Err(problem.fix("name a cluster with --cluster"));
+    }
+    config.cluster(name)
 }
