@@ -18,7 +18,7 @@ use crate::{
     api::moving::{ImportOptions, MOST_LINES, UNFINISHED, not_paused},
     host::PipelineStatus,
     problem::{Problem, Result},
-    text::unreadable,
+    text::{unreadable, unwritable},
 };
 
 #[derive(clap::Args)]
@@ -79,12 +79,9 @@ fn upload(path: &Path) -> io::Result<(ProgressBar, Body)> {
 
 impl Export {
     pub fn run(self, client: &Client) -> Result<()> {
-        let unwritable = |path: &Path, error| {
-            Problem::invalid("unwritable-file", format!("cannot write {}: {error}", path.display()))
-        };
         let draft = self.out.as_deref().map(|path| {
             let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-            tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(path, error))
+            tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(path, &error))
         });
         let mut draft = draft.transpose()?;
         let response = client.open(client.get(&["pipelines", &self.pipeline, "export"]).timeout(NO_HURRY))?;
@@ -95,7 +92,7 @@ impl Export {
         let lines = copy(BufReader::with_capacity(1 << 18, response), to, &bar)?;
         if let Some((draft, path)) = draft.zip(self.out.as_deref()) {
             draft.as_file().sync_all()?;
-            draft.persist(path).map_err(|failed| unwritable(path, failed.error))?;
+            draft.persist(path).map_err(|failed| unwritable(path, &failed.error))?;
         }
         bar.finish_and_clear();
         eprintln!("Exported {}.", count(lines, "line"));
