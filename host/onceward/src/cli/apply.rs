@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::{
     client::Client,
-    deploy::{Consent, lines},
-    output::count,
+    consent::Consent,
+    output::{count, lines},
 };
 use crate::{api, config, host::Changes, problem::Result, text};
 

@@ -4,9 +4,8 @@ use onceward_store::{Approval, ApprovalStatus};
 use reqwest::Method;
 
 use super::{
-    client::Client,
-    inspect::Paging,
-    output::{count, facts, lines, more, or_dash, row, shorten, table},
+    client::{Client, Paging},
+    output::{count, facts, indented, more, or_dash, row, shorten, table},
 };
 use crate::{
     api::{Page, approvals::Filter},
@@ -88,5 +87,5 @@ fn detail(approval: Approval) -> String {
         ("decided by", decided_by.zip(decided_at).map(|(by, at)| format!("{by} at {at}"))),
         ("answer", answer.map(|answer| answer.to_string())),
     ]);
-    known + "\n" + &lines(&proposal.body.unwrap_or_default())
+    known + "\n" + &indented(&proposal.body.unwrap_or_default())
 }

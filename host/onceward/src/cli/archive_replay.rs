@@ -13,7 +13,7 @@ use onceward_kafka::KafkaPublisher;
 use onceward_runtime::Delivery;
 use serde::Serialize;
 
-use super::{client::Options, deploy::Consent, output::count, produce::named_cluster};
+use super::{client::Options, consent::Consent, output::count, produce::named_cluster};
 use crate::{
     config::{self, Config},
     problem::{Problem, Result},

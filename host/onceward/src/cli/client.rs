@@ -42,6 +42,16 @@ pub struct Options {
     reason: Option<String>,
 }
 
+#[derive(clap::Args, Serialize)]
+pub struct Paging {
+    /// Go on from where the last listing ended
+    #[arg(long)]
+    after: Option<String>,
+    /// How many to show, up to 1000
+    #[arg(long, default_value_t = 100)]
+    limit: u32,
+}
+
 pub struct Client {
     http: reqwest::blocking::Client,
     base: Url,

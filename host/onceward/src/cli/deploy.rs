@@ -1,10 +1,6 @@
 //! `onceward deploy`, `promote`, `rollback` and `deployments`
 
-use std::{
-    fs,
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{fs, path::PathBuf};
 
 use onceward_engine::Report;
 use onceward_store::{Deployment, Mode};
@@ -13,7 +9,8 @@ use serde::Serialize;
 
 use super::{
     client::Client,
-    output::{count, facts, more, row, table},
+    consent::Consent,
+    output::{count, facts, lines, more, row, table},
 };
 use crate::{
     api::{
@@ -21,7 +18,7 @@ use crate::{
         deployments::{DeployQuery, TrialMode},
     },
     host::{self, Candidate, Preview, Rollout},
-    problem::{Problem, Result},
+    problem::Result,
     text::{printable, unreadable},
 };
 
@@ -66,32 +63,6 @@ pub struct Deployments {
     after: Option<i64>,
     #[arg(long, default_value_t = 20)]
     limit: u32,
-}
-
-#[derive(clap::Args)]
-pub struct Consent {
-    /// Do not ask. With no terminal to ask at, a one-way step needs this
-    #[arg(long, short)]
-    yes: bool,
-}
-
-impl Consent {
-    /// Shows the changes, and asks if there is someone to ask. It keeps to stderr, since stdout may be JSON.
-    pub fn seek(&self, changes: &[String], one_way: bool) -> Result<()> {
-        eprint!("{}", lines(changes));
-        if self.yes || !(one_way || io::stdin().is_terminal()) {
-            return Ok(());
-        } else if !io::stdin().is_terminal() {
-            let problem = Problem::invalid("not-confirmed", "this step is one-way; nothing was changed");
-            return Err(problem.fix("add --yes to take it"));
-        }
-        eprint!("Go on? [y/N] ");
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        match &*answer.trim().to_lowercase() {
-            "y" | "yes" => Ok(()),
-            _ => Err(Problem::invalid("not-confirmed", "nothing was changed")),
-        }
-    }
 }
 
 impl Deploy {
@@ -189,10 +160,6 @@ fn summary(Report { compared, differing, missed, differences: kinds, .. }: &Repo
 fn standing(Deployment { name, version, status, .. }: &Deployment, pipeline: &str) -> String {
     let article = if status == "live" { "" } else { "a " };
     printable(&format!("{name} {version} is {article}{status} in {pipeline}.")).into()
-}
-
-pub fn lines(sentences: &[String]) -> String {
-    sentences.iter().map(|sentence| format!("{}\n", printable(sentence))).collect()
 }
 
 fn percent(text: &str) -> Result<u8, &'static str> {

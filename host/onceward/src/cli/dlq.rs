@@ -8,9 +8,8 @@ use reqwest::Method;
 use serde_json::value::RawValue;
 
 use super::{
-    client::Client,
-    inspect::Paging,
-    output::{count, facts, lines, more, or_dash, progress, row, shorten, table},
+    client::{Client, Paging},
+    output::{count, facts, indented, more, or_dash, progress, row, shorten, table},
 };
 use crate::{
     api::{Page, dead_letters, outbox::Settled},
@@ -196,7 +195,7 @@ fn whole(WholeDeadLetter { letter, sent_at, headers, body_json, correction }: Wh
         (None, None) => ("Body, in base64", letter.body.body_base64),
     };
     let texts = [body, ("Corrected to", correction)];
-    let texts = texts.into_iter().filter_map(|(label, text)| Some(format!("\n{label}:\n{}", lines(&text?))));
+    let texts = texts.into_iter().filter_map(|(label, text)| Some(format!("\n{label}:\n{}", indented(&text?))));
     facts(known.into_iter().chain(headers)) + &texts.collect::<String>()
 }
 

@@ -5,7 +5,7 @@ use reqwest::Method;
 
 use super::{
     client::{Client, NO_HURRY},
-    deploy::Consent,
+    consent::Consent,
     output::{count, facts, row, table},
 };
 use crate::{

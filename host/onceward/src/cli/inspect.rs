@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use onceward_store::{EventHistory, KeyReport, Operation, WaitingItem};
 
 use super::{
-    client::Client,
+    client::{Client, Paging},
     output::{facts, more, or_dash, row, shorten, table},
 };
 use crate::{
@@ -34,16 +34,6 @@ pub struct Operations {
     pipeline: Option<String>,
     #[command(flatten)]
     paging: Paging,
-}
-
-#[derive(clap::Args, serde::Serialize)]
-pub struct Paging {
-    /// Go on from where the last listing ended
-    #[arg(long)]
-    after: Option<String>,
-    /// How many to show, up to 1000
-    #[arg(long, default_value_t = 100)]
-    limit: u32,
 }
 
 impl Trace {

@@ -7,9 +7,8 @@ use onceward_outside::ListHead;
 use reqwest::Method;
 
 use super::{
-    client::Client,
-    inspect::Paging,
-    output::{count, more, row, table},
+    client::{Client, Paging},
+    output::{count, lines, more, row, table},
 };
 use crate::{
     api::{
@@ -17,7 +16,7 @@ use crate::{
         lists::{Entry, Replaced},
     },
     problem::{Problem, Result},
-    text::{decode, printable, unreadable},
+    text::{decode, unreadable},
 };
 
 #[derive(clap::Args)]
@@ -63,12 +62,10 @@ impl Lists {
             None => client.show(client.get(&["lists"]), |lists: Vec<ListHead>| {
                 table(["LIST", "VALUES"], lists.into_iter().map(|list| row![list.name, list.entries]))
             }),
-            Some(Command::Show { list, paging }) => {
-                client.show(client.get(&["lists", &list]).query(&paging), |page: Page<String, String>| {
-                    page.items.iter().map(|value| format!("{}\n", printable(value))).collect::<String>()
-                        + &more(page.next)
-                })
-            }
+            Some(Command::Show { list, paging }) => client
+                .show(client.get(&["lists", &list]).query(&paging), |page: Page<String, String>| {
+                    lines(&page.items) + &more(page.next)
+                }),
             Some(Command::Has(value)) => value.send(Method::GET, client),
             Some(Command::Add(value)) => value.send(Method::PUT, client),
             Some(Command::Remove(value)) => value.send(Method::DELETE, client),

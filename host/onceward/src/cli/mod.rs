@@ -7,6 +7,7 @@ mod archive_replay;
 mod audit;
 mod build;
 mod client;
+mod consent;
 mod deploy;
 mod dlq;
 mod erase;

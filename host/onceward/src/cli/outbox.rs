@@ -3,8 +3,7 @@
 use onceward_store::SetAside;
 
 use super::{
-    client::Client,
-    inspect::Paging,
+    client::{Client, Paging},
     output::{count, more, or_dash, row, table},
 };
 use crate::{

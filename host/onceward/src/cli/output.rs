@@ -54,8 +54,13 @@ pub fn more(next: Option<impl Display>) -> String {
     next.map_or(String::new(), |next| format!("There may be more: add --after {}\n", printable(&next.to_string())))
 }
 
+/// Each on a line of its own.
+pub fn lines(sentences: &[String]) -> String {
+    sentences.iter().map(|sentence| format!("{}\n", printable(sentence))).collect()
+}
+
 /// Text that keeps its line breaks. It is indented, so that it cannot pass for our own lines.
-pub fn lines(text: &str) -> String {
+pub fn indented(text: &str) -> String {
     text.split_terminator('\n').map(|line| format!("  {}\n", printable(line))).collect()
 }
 

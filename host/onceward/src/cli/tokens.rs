@@ -6,8 +6,7 @@ use onceward_store::{Role, Token};
 use reqwest::Method;
 
 use super::{
-    client::Client,
-    inspect::Paging,
+    client::{Client, Paging},
     output::{facts, more, or_dash, row, table},
 };
 use crate::{

@@ -6,8 +6,8 @@ use onceward_kafka::ALTER_DEADLINE;
 
 use super::{
     client::Options,
-    deploy::{Consent, lines},
-    output::{count, or_dash, row, table},
+    consent::Consent,
+    output::{count, lines, or_dash, row, table},
 };
 use crate::{
     config::{self, Config},
@@ -70,11 +70,10 @@ impl Topics {
             }
             Action::Apply(consent) => {
                 let plan = Plan::new(&config)?;
-                match plan.steps().count() {
-                    0 => eprint!("{}", lines(&plan.sentences())),
-                    _ => consent.seek(&plan.sentences(), plan.breaks_order())?,
-                }
-                if plan.steps().next().is_some() {
+                if plan.steps().next().is_none() {
+                    eprint!("{}", lines(&plan.sentences()));
+                } else {
+                    consent.seek(&plan.sentences(), plan.breaks_order())?;
                     eprintln!("Waiting for the broker, up to {ALTER_DEADLINE:?} for each change.");
                 }
                 plan.apply()?;
