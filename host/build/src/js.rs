@@ -6,7 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::project::{Identity, Scratch, command, read, run, succeeds};
+use crate::{
+    process::{command, run, succeeds},
+    project::{Identity, Scratch, read},
+};
 
 const NEEDED: [&str; 2] = ["onceward", "@bytecodealliance/jco"];
 const HAS_NODE: &str = "const [major, minor] = process.versions.node.split('.'); \

@@ -2,15 +2,14 @@
 
 use std::{
     fs::{self, File},
-    io::stderr,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::lock;
+use crate::process::{lock, run};
 
 /// A plugin is built against the interface of the host that builds it.
 const WIT: &str = include_str!("../../../wit/plugin.wit");
@@ -64,22 +63,4 @@ impl Scratch {
 pub fn read(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-pub fn command(program: impl AsRef<Path>, dir: &Path) -> Command {
-    let mut command = Command::new(program.as_ref());
-    command.current_dir(dir);
-    command
-}
-
-/// Runs the command to its end, with all that it says on our stderr.
-pub fn run(command: &mut Command) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let status = command.stdout(stderr()).status().with_context(|| format!("cannot run {program}"))?;
-    ensure!(status.success(), "{program} failed ({status}); its messages are above");
-    Ok(())
-}
-
-pub fn succeeds(command: &mut Command) -> bool {
-    command.output().is_ok_and(|output| output.status.success())
 }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    project::{Identity, Scratch, command, read, run, succeeds},
-    stdout,
+    process::{command, run, stdout, succeeds},
+    project::{Identity, Scratch, read},
 };
 
 const SOURCE: [&str; 2] = ["src/plugin.py", "src/plugin/__init__.py"];

@@ -1,16 +1,17 @@
 //! Finds or installs a Rust that can build for Wasm.
 
 use std::{
-    env,
-    ffi::OsStr,
-    fmt, fs, iter,
+    env, fmt, fs, iter,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{cache_dir, lock, stdout};
+use crate::{
+    cache_dir,
+    process::{self, lock, stdout, succeeds},
+};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 const PRIVATE_VERSION: &str = "1.96.0";
@@ -90,12 +91,11 @@ fn has_target(dir: &Path) -> bool {
 }
 
 fn runs(program: &str, dir: &Path) -> bool {
-    command(program, dir).arg("--version").output().is_ok_and(|output| output.status.success())
+    succeeds(command(program, dir).arg("--version"))
 }
 
-fn command(program: impl AsRef<OsStr>, dir: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(dir);
+fn command(program: impl AsRef<Path>, dir: &Path) -> Command {
+    let mut command = process::command(program, dir);
     // Under `cargo run` or `cargo test`, these describe the build of the host. Otherwise they are the user's wish.
     if env::var_os("CARGO").is_some() {
         for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(shapes_a_build)) {
