@@ -22,11 +22,11 @@ pub struct Pattern(BTreeMap<String, Box<RawValue>>);
 #[derive(Serialize)]
 pub struct Mismatch {
     /// The file and line of the expectation.
-    pub at: String,
+    at: String,
     /// A JSON pointer into the report.
-    pub path: String,
-    pub expected: String,
-    pub found: String,
+    path: String,
+    expected: String,
+    found: String,
 }
 
 impl fmt::Display for Mismatch {
@@ -94,7 +94,7 @@ impl Comparison<'_> {
                 found.keys().filter(|name| (self.is_exact || expected.is_empty()) && !expected.contains_key(*name));
             for name in expected.keys().chain(others).collect::<Vec<_>>() {
                 let [expected, found] = [&expected, &found].map(|it| it.get(name).map_or("null", |json| json.get()));
-                self.walk(format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")), expected, found);
+                self.walk(below(&path, name), expected, found);
             }
         } else if let Some((expected, found)) = items(expected).zip(items(found)).filter(|(a, b)| a.len() == b.len()) {
             for (index, (expected, found)) in expected.into_iter().zip(found).enumerate() {
@@ -106,7 +106,12 @@ impl Comparison<'_> {
     }
 }
 
-fn members(json: &str) -> Option<Members<'_>> {
+/// The JSON pointer to a member of the object at `path`.
+pub(super) fn below(path: &str, name: &str) -> String {
+    format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
+pub(super) fn members(json: &str) -> Option<Members<'_>> {
     serde_json::from_str(json).ok()
 }
 

@@ -10,6 +10,7 @@ use strum::VariantNames;
 
 use super::{
     Pattern,
+    expect::{below, members},
     fixtures::{List, Rows, ServiceReply},
 };
 use crate::{
@@ -144,12 +145,11 @@ impl Keys {
 
 /// The pointer to the first string in an envelope's payload.
 fn first_field(json: &str) -> Option<String> {
-    let members = |json| serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok();
     let fields = members(members(json)?.get("payload")?.get())?;
     let strings = fields.into_iter().filter(|(_, value)| value.get().starts_with('"'));
     // The values are slices of one text, so their addresses are in its order.
     let (name, _) = strings.min_by_key(|(_, value)| value.get().as_ptr())?;
-    Some(format!("/payload/{}", name.replace('~', "~0").replace('/', "~1")))
+    Some(below("/payload", &name))
 }
 
 /// Each step, with its file and line.
