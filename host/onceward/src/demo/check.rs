@@ -13,7 +13,7 @@ use onceward_kafka::{Cluster, KafkaFeed, Subscription};
 use onceward_runtime::Feed;
 use sqlx::{ConnectOptions, SqliteConnection, sqlite::SqliteConnectOptions};
 
-use super::{RECONCILE, TRADE, Traffic, is_drained, risk, wait_until};
+use super::{RECONCILE, TRADE, Traffic, failed, is_drained, risk, wait_until};
 use crate::{
     cli::output::{row, table},
     host::Host,
@@ -152,8 +152,4 @@ impl Decisions {
         }
         &self.found
     }
-}
-
-fn failed(cause: impl std::fmt::Display) -> Problem {
-    Problem::unavailable("demo-failed", cause)
 }

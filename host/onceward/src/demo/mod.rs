@@ -93,8 +93,7 @@ impl Demo {
         println!("5. Checking the result against a count that the traffic's generator kept by itself\n");
         let findings = check::settle(&service.host, &traffic, &cluster, &folder.path().join("onceward.db"))?;
         println!("{}", findings.table());
-        let verdict = findings.verdict(traffic.sent, began.elapsed());
-        verdict.as_ref().inspect(|words| println!("{words}")).map_err(Problem::clone)?;
+        println!("{}", findings.verdict(traffic.sent, began.elapsed())?);
 
         if self.stay {
             let url = format!("http://{}", service.address);
@@ -165,9 +164,13 @@ fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()>
     let deadline = Instant::now() + Duration::from_secs(90);
     while !holds()? {
         if Instant::now() > deadline {
-            return Err(Problem::unavailable("demo-failed", format!("gave up waiting until {what}")));
+            return Err(failed(format!("gave up waiting until {what}")));
         }
         thread::sleep(Duration::from_millis(100));
     }
     Ok(())
+}
+
+fn failed(cause: impl std::fmt::Display) -> Problem {
+    Problem::unavailable("demo-failed", cause)
 }

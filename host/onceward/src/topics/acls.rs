@@ -42,8 +42,10 @@ pub fn acls(config: &Config, principal: Option<&str>) -> Result<BTreeSet<Acl>> {
         users.insert((&it.cluster, it.group(name)), User { reads: it.topics.clone(), pipeline: Some(it) });
     }
     let archived = config.archived();
-    for ((topic, (cluster, _)), archive) in archived.iter().zip(config.archive.iter().cycle()) {
-        users.entry((cluster, &archive.group)).or_default().reads.push(topic.clone());
+    if let Some(archive) = &config.archive {
+        for (topic, (cluster, _)) in &archived {
+            users.entry((cluster, &archive.group)).or_default().reads.push(topic.clone());
+        }
     }
     // A rule may be for a consumer that runs elsewhere.
     let usual = config.kafka.keys().find(|name| *name == "default").or(config.kafka.keys().next());
