@@ -22,10 +22,13 @@ impl Archiver {
 
         let logs = self.feed.inspect(&partitions, None)?;
         let (mut stored, place) = (self.store.archive_positions()?, self.place.clone());
-        let (mut survey, mut tracks) = (Survey::new(&place), Vec::new());
+        let (mut survey, mut tracks, mut leaderless) = (Survey::new(&place), Vec::new(), Vec::new());
         let first_id = self.first_id + self.tracks.len() as i64;
-        for ((partition, log), id) in partitions.into_iter().zip(logs).zip(first_id..) {
-            let log = log.ok_or_else(|| format!("{partition} has no leader"))?;
+        for (partition, log) in partitions.into_iter().zip(logs) {
+            let Some(log) = log else {
+                leaderless.push(partition);
+                continue;
+            };
             let from = stored.remove(&partition);
             let mark = log.origin.mark.as_ref().filter(|mark| mark.metadata == self.signature);
             let is_trusted = |stored: &&ArchivePosition| {
@@ -36,7 +39,7 @@ impl Archiver {
                 Some(stored) => stored.clone(),
                 None => survey.position(&partition, from.as_ref(), &log)?,
             };
-            let source = Arc::new(Source { id, partition });
+            let source = Arc::new(Source { id: first_id + tracks.len() as i64, partition });
             position.stopped = judge(&source, &position, &log, &self.signature);
             if from.as_ref() != Some(&position) {
                 position = self.settle(ArchiveMove { partition: source.partition.clone(), from, to: position })?;
@@ -52,7 +55,8 @@ impl Archiver {
         if reading.iter().all(|track| track.position.planned.is_none()) {
             self.go_on();
         }
-        (self.tracks, self.first_id, self.must_claim, self.look_at) = (tracks, first_id, false, 0);
+        (self.tracks, self.leaderless) = (tracks, leaderless);
+        (self.first_id, self.must_claim, self.look_at) = (first_id, false, 0);
         Ok(())
     }
 
@@ -85,7 +89,7 @@ impl Archiver {
         Ok(())
     }
 
-    /// Asks for the partitions' ends, and sees whether an operator has let a stopped one go on.
+    /// Asks for the partitions' ends, and sees whether one that is stopped, or had no leader, may go on.
     pub(super) fn look(&mut self, now: Time) -> Step {
         if now < self.look_at {
             return Ok(());
@@ -93,6 +97,11 @@ impl Archiver {
         // The answer sets the time of the next look, so that questions to a broker that is away do not pile up.
         self.look_at = Time::MAX;
         self.feed.sample();
+        if !self.leaderless.is_empty() {
+            // If this fails, they keep their alarms and are asked about again.
+            let logs = self.feed.inspect(&self.leaderless, None).unwrap_or_default();
+            self.must_claim |= logs.iter().any(Option::is_some);
+        }
         let mut stopped = self.tracks.iter().filter(|track| track.position.stopped.is_some()).peekable();
         if stopped.peek().is_some() {
             let stored = self.store.archive_positions()?;

@@ -46,6 +46,8 @@ pub struct Archiver {
     /// The claimed partitions. Their sources' ids count up from `first_id`, and are never used again.
     tracks: Vec<Track>,
     first_id: SourceId,
+    /// Assigned, and not claimed: a position cannot be judged without its partition's leader.
+    leaderless: Vec<Partition>,
     must_claim: bool,
     /// The last plan that this host made for each partition, by which it notices a store that has gone back.
     plans: BTreeMap<Partition, (i32, i64)>,
@@ -116,6 +118,7 @@ impl Archiver {
             assigned: None,
             tracks: Vec::new(),
             first_id: 0,
+            leaderless: Vec::new(),
             must_claim: false,
             plans: BTreeMap::new(),
             holding_since: None,

@@ -13,6 +13,7 @@ pub struct Report {
     pub trouble: Option<String>,
     pub(super) group_trouble: Option<String>,
     pub(super) sweep_trouble: Option<String>,
+    leaderless: Vec<Partition>,
     /// Of all partitions of its topics.
     pub ends: BTreeMap<Partition, i64>,
     pub topics: BTreeMap<Arc<str>, TopicReport>,
@@ -35,7 +36,11 @@ impl Report {
     /// Those that touch any of the chosen topics, or all topics.
     pub fn alarms(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<Hindrance> {
         let paused = self.trouble.as_ref().or(self.group_trouble.as_ref());
-        let paused = paused.map(|why| Hindrance::new("archive-paused", format!("the archive is paused: {why}")));
+        let paused = paused.map(|why| format!("the archive is paused: {why}")).or_else(|| {
+            let leaderless = self.leaderless.iter().find(|partition| is_chosen(&partition.topic))?;
+            Some(format!("the archive of {leaderless} is paused: it has no leader"))
+        });
+        let paused = paused.map(|reason| Hindrance::new("archive-paused", reason));
         let unswept = self.sweep_trouble.as_ref().filter(|_| paused.is_none()).map(|why| {
             Hindrance::new("archive-unswept", format!("the archive keeps files past their retention: {why}"))
         });
@@ -58,7 +63,8 @@ impl Report {
 
 impl Archiver {
     pub(super) fn publish(&self) {
-        let Report { ends, topics, .. } = &mut *self.report.lock();
+        let Report { ends, topics, leaderless, .. } = &mut *self.report.lock();
+        leaderless.clone_from(&self.leaderless);
         topics
             .values_mut()
             .for_each(|it| *it = TopicReport { messages: it.messages, bytes: it.bytes, ..Default::default() });
