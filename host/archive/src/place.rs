@@ -11,7 +11,6 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt, path::Path};
 use onceward_engine::Time;
-use serde::Serialize;
 
 use crate::{
     PlaceConfig,
@@ -33,7 +32,7 @@ pub struct Place {
 }
 
 /// What retention has deleted of a topic.
-#[derive(Debug, Default, Serialize)]
+#[derive(Default)]
 pub struct Swept {
     pub days: Vec<String>,
     pub files: usize,
