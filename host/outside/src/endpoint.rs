@@ -7,19 +7,16 @@ use reqwest::{Client, header::HeaderMap};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
-use crate::services::{
-    config::{ServiceUrl, headers, positive, timeout},
-    service::{client, explain},
-};
+use crate::http::{HttpUrl, client, explain, headers, positive, timeout};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
 pub struct EndpointConfig {
-    url: ServiceUrl,
+    url: HttpUrl,
     #[serde(default, deserialize_with = "headers")]
     headers: HeaderMap,
     #[serde(default = "timeout", deserialize_with = "positive")]
-    pub timeout: Span,
+    timeout: Span,
     /// A PEM file of the authorities to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
 }

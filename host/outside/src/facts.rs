@@ -66,7 +66,7 @@ impl Shelf for Facts {
     fn peek(&self, question: &Question) -> Option<Answer> {
         match question {
             Question::Listed { list, value } => self.lists.rules_out(list, value).then(|| {
-                self.list_tally.add(Tier::Local, 1);
+                self.list_tally.add(Tier::Local);
                 Answer::Listed(false)
             }),
             Question::Lookup { name, arguments, max_age_ms } => self.lookups.get(name)?.peek(arguments, *max_age_ms),
@@ -90,7 +90,7 @@ impl Shelf for Facts {
             let found = self.lists.confirm(name, &values);
             let found = found.map_err(|error| Failure::Outage(format!("cannot read the list {name:?}: {error}")))?;
             for (place, (is_listed, tier)) in places.into_iter().zip(found) {
-                self.list_tally.add(tier, 1);
+                self.list_tally.add(tier);
                 *place = Some(Answer::Listed(is_listed));
             }
         }

@@ -101,7 +101,7 @@ impl Lookup {
         let (local, now) = (self.local.lock(), now());
         let (reading, kept_until) = local.get(arguments)?;
         (now < *kept_until && reading.is_younger(self.oldest(max_age_ms), now)).then(|| {
-            self.tally.add(Tier::Local, 1);
+            self.tally.add(Tier::Local);
             Answer::Rows(reading.rows.clone())
         })
     }
@@ -150,7 +150,7 @@ impl Lookup {
     }
 
     fn keep(&self, arguments: &str, reading: Reading, from: Tier) -> Answer {
-        self.tally.add(from, 1);
+        self.tally.add(from);
         let rows = reading.rows.clone();
         self.local.lock().insert(arguments, (reading, now() + self.config.local_ttl.0), rows.len());
         Answer::Rows(rows)

@@ -10,17 +10,14 @@ use reqwest::{
 };
 use serde::Deserialize;
 
-use crate::services::{
-    config::{ServiceUrl, headers, positive, timeout},
-    service::{builder, explain},
-};
+use crate::http::{HttpUrl, builder, explain, headers, positive, timeout};
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
 pub struct RegistryConfig {
-    url: ServiceUrl,
+    url: HttpUrl,
     username: Option<String>,
     password: Option<String>,
     #[serde(default, deserialize_with = "headers")]

@@ -14,9 +14,9 @@ impl<K: IntoEnumIterator> Default for Tally<K> {
 }
 
 impl<K: Copy + PartialEq> Tally<K> {
-    pub fn add(&self, kind: K, more: usize) {
+    pub fn add(&self, kind: K) {
         if let Some((_, count)) = self.0.iter().find(|(counted, _)| *counted == kind) {
-            count.fetch_add(more as u64, Relaxed);
+            count.fetch_add(1, Relaxed);
         }
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::ServiceBreaker;
+use super::config::ServiceBreaker;
 
 pub(super) struct Breaker {
     settings: ServiceBreaker,

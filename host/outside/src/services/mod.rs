@@ -1,9 +1,9 @@
 //! A pipeline's HTTP services.
 
 mod breaker;
-pub(crate) mod config;
+mod config;
 mod request;
-pub(crate) mod service;
+mod service;
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-pub use config::{ServiceBreaker, ServiceConfig};
+pub use config::ServiceConfig;
 use foldhash::HashSet;
 use onceward_engine::{Call, Digest, Name, Reply, Time};
 use onceward_runtime::{Calls, Mailbox, Note};

@@ -9,13 +9,7 @@ use reqwest::{
 use url::{Url, form_urlencoded};
 
 use super::ServiceConfig;
-
-/// Headers that frame the request or identify the call. Neither a plugin nor the config may set them.
-pub(super) fn is_the_hosts(name: &str) -> bool {
-    const FRAMING: [&str; 8] =
-        ["connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
-    FRAMING.contains(&name) || ["idempotency-key", "traceparent"].contains(&name)
-}
+use crate::http::is_the_hosts;
 
 /// Headers that could lead a proxy or a framework to another host or path.
 fn is_routing(name: &str) -> bool {

@@ -1,21 +1,21 @@
 //! One service: its pool, its queue and its breaker.
 
 use std::{
-    error::Error,
-    fs, iter,
-    path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use onceward_engine::{Call, Reply};
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, Request, redirect};
+use reqwest::{Client, Request};
 use strum::{EnumIter, IntoStaticStr};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{ServiceConfig, breaker::Breaker, request};
-use crate::tally::Tally;
+use crate::{
+    http::{client, explain},
+    tally::Tally,
+};
 
 /// How a call ended. All but the first reach the handler as "unavailable".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
@@ -87,7 +87,7 @@ impl Service {
             Ok(reply) => (CallResult::Answered, reply),
             Err((result, why)) => (result, Reply::Unavailable(format!("the call to {:?} {why}", self.name))),
         };
-        self.tally.add(result, 1);
+        self.tally.add(result);
         reply
     }
 
@@ -142,35 +142,6 @@ impl Service {
         }
         Ok(Reply::Response { status, body })
     }
-}
-
-pub(crate) fn client(most_idle: usize, ca_file: Option<&Path>) -> Result<Client, String> {
-    builder(most_idle, ca_file)?.build().map_err(explain)
-}
-
-pub(crate) fn builder(most_idle: usize, ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder, String> {
-    let mut client = Client::builder()
-        .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        // HTTP_PROXY is ignored. Services are mostly internal, and a variable that was set for other programs
-        // would hand their secret headers to a machine that the config does not name.
-        .no_proxy()
-        .pool_max_idle_per_host(most_idle)
-        // Common servers close an idle connection after 5 s, and a call that meets the closing would fail.
-        .pool_idle_timeout(Duration::from_secs(4));
-    if let Some(path) = ca_file {
-        let pem = fs::read(path).map_err(|error| format!("cannot read its ca_file {}: {error}", path.display()))?;
-        let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
-        let unfit = || format!("its ca_file {} holds no certificate in PEM", path.display());
-        client = client.tls_certs_only(authorities.ok_or_else(unfit)?);
-    }
-    Ok(client)
-}
-
-/// The innermost cause, which is the one that says what happened.
-pub(crate) fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    iter::successors(error.source(), |cause| Error::source(*cause)).last().unwrap_or(&error).to_string()
 }
 
 /// Whether an HTTP status is the service's trouble, and so no answer for the plugin.
