@@ -7,5 +7,3 @@ mod lists;
 mod lookups;
 mod rig;
 mod services;
-#[path = "../../../../tests/src/tls.rs"]
-mod tls;

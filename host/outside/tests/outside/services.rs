@@ -9,17 +9,14 @@ use std::{
 use onceward_engine::{Call, Reply};
 use onceward_outside::CallResult;
 use onceward_runtime::Calls;
-use onceward_tests::{PATIENCE, Proxy, Workdir, free_port, wait_until};
+use onceward_tests::{PATIENCE, Proxy, Workdir, free_port, self_signed, wait_until};
 use openssl::{
     pkey::PKey,
     ssl::{SslAcceptor, SslMethod},
     x509::X509,
 };
 
-use crate::{
-    http::{Client, Server, ok, post, response, try_services},
-    tls,
-};
+use crate::http::{Client, Server, ok, post, response, try_services};
 
 #[test]
 fn a_call_carries_its_key_its_trace_and_the_configured_headers() {
@@ -174,7 +171,7 @@ fn dropping_the_services_ends_their_calls() {
 
 #[test]
 fn https_is_verified_against_the_ca_file() {
-    let (certificate, key) = tls::self_signed().unwrap();
+    let (certificate, key) = self_signed().unwrap();
     let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
     acceptor.set_certificate(&X509::from_pem(&certificate).unwrap()).unwrap();
     acceptor.set_private_key(&PKey::private_key_from_pem(&key).unwrap()).unwrap();
