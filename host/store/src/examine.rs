@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     PipelineStore, Result, Store,
-    db::{Database, Pool, Use, cells},
+    db::{Database, Pool, Use},
     migrate::MIGRATIONS,
 };
 
@@ -86,14 +86,6 @@ impl Store {
 
     /// For reading. None if no host has run the pipeline.
     pub fn find_pipeline(&self, name: &str) -> Result<Option<PipelineStore>> {
-        let query = "SELECT id, created_at FROM onceward_pipelines WHERE name = $1";
-        Ok(self.watch.read(|db| db.first(query, &cells![name]))?.map(|(id, created_at)| PipelineStore {
-            asked_at: Default::default(),
-            store: self.clone(),
-            id,
-            name: name.into(),
-            created_at,
-            pool: self.watch.clone(),
-        }))
+        Ok(self.find(Some(name))?.map(|found| PipelineStore { pool: self.watch.clone(), ..found }))
     }
 }

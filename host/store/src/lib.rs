@@ -102,9 +102,13 @@ impl Store {
 
     /// For reading alone, and registers nothing. A pipeline that is new, or not named, reads as empty.
     pub fn peek(&self, name: Option<&str>) -> Result<PipelineStore> {
+        Ok(self.find(name)?.unwrap_or_else(|| self.part(name.unwrap_or_default(), 0, 0)))
+    }
+
+    fn find(&self, name: Option<&str>) -> Result<Option<PipelineStore>> {
         let query = "SELECT id, created_at FROM onceward_pipelines WHERE name = $1";
-        let (id, created_at) = self.watch.read(|db| db.first(query, &cells![name]))?.unwrap_or_default();
-        Ok(self.part(name.unwrap_or_default(), id, created_at))
+        let row = self.watch.read(|db| db.first(query, &cells![name]))?;
+        Ok(name.zip(row).map(|(name, (id, created_at))| self.part(name, id, created_at)))
     }
 
     fn part(&self, name: &str, id: i64, created_at: Time) -> PipelineStore {

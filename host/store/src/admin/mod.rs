@@ -25,6 +25,7 @@ pub use deployments::{Deployment, Upload};
 pub use history::{EventHistory, KeyReport, Operation, Step, TimerReport, WaitingItem};
 pub use key_commands::{KeyJob, Repair};
 pub use lineup::{AUTO_ROLLBACK, Lineup, Mode, Part, Trial};
+use onceward_engine::Name;
 pub use overview::{HeldKey, Overview, StoredPartition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,7 +103,7 @@ pub(crate) fn log(
 
 /// The key as users know it: none for the inbox of keyless events.
 fn shown(key: String) -> Option<String> {
-    Some(key).filter(|key| !key.starts_with("\\-"))
+    Some(key).filter(|key| !Name::stored(key).is_keyless())
 }
 
 /// `column IN (…)`, for any number of ids. Ids start at 1.
