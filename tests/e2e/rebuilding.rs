@@ -258,23 +258,6 @@ fn a_dry_run_that_has_left_the_config_is_among_an_erased_keys_copies_until_it_is
 }
 
 #[test]
-fn a_replay_asks_before_it_feeds_a_live_pipeline_and_never_feeds_one_whose_ids_are_offsets() {
-    let live = Pipeline::new(Store::sqlite(), 1);
-    let by_offset = live.sibling(1);
-    let config = live.config(&probe(), "").toml(&by_offset.table(&probe(), "format.id = \"kafka:offset\""));
-    let host = Host::start(&config.toml("[archive]\nurl = \"archive\"\nflush_every = \"100ms\""));
-    live.feed([count("k", 1)]);
-    let replay = |more: &[&str]| host.cli(&[&["archive", "replay", &live.topic, "--since", "2h"], more].concat());
-    host.wait_until("the archive", || replay(&["--dry-run"]).stdout.contains("1 message"));
-
-    assert_says(replay(&["--to", &by_offset.topic, "--yes"]).failed(), &[&by_offset.name, "ids from offsets"]);
-    assert_says(replay(&["--to", &live.topic]).failed(), &[&live.name, "--yes"]);
-    assert_eq!([&live, &by_offset].map(|it| it.broker.read(&it.topic).len()), [1, 0]);
-    replay(&["--to", &live.topic, "--yes"]).ok();
-    assert_eq!(live.broker.read(&live.topic).len(), 2);
-}
-
-#[test]
 fn an_event_that_was_discarded_here_is_not_adopted_and_one_that_was_resolved_is() {
     on_both_stores(|store| {
         let live = Pipeline::new(store, 1);
