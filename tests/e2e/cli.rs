@@ -71,3 +71,47 @@ fn hostile_text_stays_text_in_commands_and_logs() {
         assert_eq!(column(story["steps"].as_array().unwrap(), "status"), ["retry", "retry", "dead"]);
     });
 }
+
+#[test]
+fn produce_waits_for_a_topic_that_is_being_created() {
+    let (broker, store, mut folder) = (Broker::start(), Store::sqlite(), Workdir::new("produce"));
+    let (topic, events) = (unique("late"), counts(3, 1));
+    let config = Config::new(&broker, &store).kafka("allow.auto.create.topics", "false");
+    let (config_file, file) = (folder.path().join("onceward.toml"), folder.path().join("events.jsonl"));
+    fs::write(&config_file, config.render(0)).unwrap();
+    fs::write(&file, Vec::from_iter(events.iter().map(Event::body)).join("\n")).unwrap();
+    folder.spawn(onceward().args(["produce", &topic]).arg(file).arg("--config").arg(config_file));
+
+    wait_until("the first try to fail", PATIENCE, || folder.log().contains("Trying again"));
+    broker.create_topic(&topic, 1);
+    assert!(wait_for("produce to end", PATIENCE, || folder.exit_status()).success(), "{}", folder.log());
+    let sent = broker.read(&topic).into_iter().map(|message| message.json()["payload"]["n"].clone());
+    assert_eq!(Vec::from_iter(sent), [0, 1, 2]);
+}
+
+#[test]
+fn a_plan_has_headroom_and_says_what_it_assumed() {
+    let plan = |args: &str| run(onceward().arg("plan").args(args.split(' ')));
+    for (args, hosts, partitions, headroom) in [
+        ("--rate 100", 2, 6, 500.0),
+        ("--rate 20000 --per-host 10000 --event-bytes 100", 4, 8, 2.0),
+        ("--rate 20000 --per-host 10000 --event-bytes 5000", 4, 32, 2.0),
+        // 64 calls at a time, of 50 ms, for half of the events: 2,560 a second.
+        ("--rate 5120 --call-time 50ms --call-percent 50", 4, 8, 2.0),
+        ("--rate 200000", 16, 64, 0.5),
+    ] {
+        let plan = plan(&format!("{args} --json")).json();
+        assert_has(&plan, json!({"hosts": hosts, "partitions": partitions, "headroom": headroom}));
+        assert_eq!(plan["warnings"] != json!([]), headroom < 2.0, "{plan}");
+    }
+    assert_says(plan("--rate 200000").ok(), &["25000 events a second", "a guess", "never", "the store limits"]);
+    assert_says(plan("--rate 0").failed(), &["--rate"]);
+    assert_says(plan("--rate 5 --handler-time 3").failed(), &["with its unit"]);
+}
+
+#[test]
+fn completions_name_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert_says(run(onceward().args(["completions", shell])).ok(), &["approvals", "dry-run"]);
+    }
+}

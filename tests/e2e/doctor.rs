@@ -1,4 +1,4 @@
-//! `onceward doctor` names the cause and changes nothing, and `onceward plan` does its sums.
+//! `onceward doctor` names the cause and changes nothing.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -194,24 +194,4 @@ fn it_finds_a_store_that_is_not_durable_or_not_there() {
     let (wrong, report) = doctor(&config, &[]);
     assert_eq!(wrong, ["fault store-unreachable"]);
     assert_hides(report, "the-secret");
-}
-
-#[test]
-fn a_plan_has_headroom_and_says_what_it_assumed() {
-    let plan = |args: &str| run(onceward().arg("plan").args(args.split(' ')));
-    for (args, hosts, partitions, headroom) in [
-        ("--rate 100", 2, 6, 500.0),
-        ("--rate 20000 --per-host 10000 --event-bytes 100", 4, 8, 2.0),
-        ("--rate 20000 --per-host 10000 --event-bytes 5000", 4, 32, 2.0),
-        // 64 calls at a time, of 50 ms, for half of the events: 2,560 a second.
-        ("--rate 5120 --call-time 50ms --call-percent 50", 4, 8, 2.0),
-        ("--rate 200000", 16, 64, 0.5),
-    ] {
-        let plan = plan(&format!("{args} --json")).json();
-        assert_has(&plan, json!({"hosts": hosts, "partitions": partitions, "headroom": headroom}));
-        assert_eq!(plan["warnings"] != json!([]), headroom < 2.0, "{plan}");
-    }
-    assert_says(plan("--rate 200000").ok(), &["25000 events a second", "a guess", "never", "the store limits"]);
-    assert_says(plan("--rate 0").failed(), &["--rate"]);
-    assert_says(plan("--rate 5 --handler-time 3").failed(), &["with its unit"]);
 }

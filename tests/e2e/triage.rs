@@ -166,27 +166,3 @@ fn any_key_id_or_value_can_be_reached_and_stays_text() {
     }
     assert_eq!(host.cli(&["dlq", "show", name, &ids[1], "--json"]).json()["body"], HOSTILE);
 }
-
-#[test]
-fn produce_waits_for_a_topic_that_is_being_created() {
-    let (broker, store, mut folder) = (Broker::start(), Store::sqlite(), Workdir::new("produce"));
-    let (topic, events) = (unique("late"), counts(3, 1));
-    let config = Config::new(&broker, &store).kafka("allow.auto.create.topics", "false");
-    let (config_file, file) = (folder.path().join("onceward.toml"), folder.path().join("events.jsonl"));
-    fs::write(&config_file, config.render(0)).unwrap();
-    fs::write(&file, Vec::from_iter(events.iter().map(Event::body)).join("\n")).unwrap();
-    folder.spawn(onceward().args(["produce", &topic]).arg(file).arg("--config").arg(config_file));
-
-    wait_until("the first try to fail", PATIENCE, || folder.log().contains("Trying again"));
-    broker.create_topic(&topic, 1);
-    assert!(wait_for("produce to end", PATIENCE, || folder.exit_status()).success(), "{}", folder.log());
-    let sent = broker.read(&topic).into_iter().map(|message| message.json()["payload"]["n"].clone());
-    assert_eq!(Vec::from_iter(sent), [0, 1, 2]);
-}
-
-#[test]
-fn completions_name_the_commands_and_their_options() {
-    for shell in ["bash", "zsh", "fish"] {
-        assert_says(run(onceward().args(["completions", shell])).ok(), &["approvals", "dry-run"]);
-    }
-}
