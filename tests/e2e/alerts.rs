@@ -46,8 +46,8 @@ impl Webhook {
 
 /// Waits until nothing is firing and all has been told, so that no more can come.
 fn wait_calm(pipeline: &Pipeline, host: &Host) {
-    let metric = |name| host.metric(&format!("onceward_alerts_{name}{{pipeline={:?}}}", pipeline.name));
-    host.wait_until("the alerts to end", || metric("firing") == 0.0 && metric("undelivered") == 0.0);
+    let metric = |name| pipeline.metric(host, name, "");
+    host.wait_until("the alerts to end", || metric("alerts_firing") == 0.0 && metric("alerts_undelivered") == 0.0);
 }
 
 #[test]
@@ -118,8 +118,7 @@ fn a_firing_alert_is_not_sent_again_by_a_host_that_restarts() {
     let host = Host::start(&webhook.config(&pipeline, r#"alerts = { oldest_unfinished = "500ms" }"#));
     pipeline.feed([Event::new("NotYet", "a", json!({"count": 1}))]);
     assert_says(&webhook.wait("oldest-unfinished", "firing")["summary"], &["1 not-yet"]);
-    let undelivered = format!("onceward_alerts_undelivered{{pipeline={:?}}}", pipeline.name);
-    host.wait_until("the delivery to be recorded", || host.metric(&undelivered) == 0.0);
+    host.wait_until("the delivery to be recorded", || pipeline.metric(&host, "alerts_undelivered", "") == 0.0);
 
     host.restart();
     pipeline.feed([count("a", 1)]);
@@ -145,7 +144,7 @@ fn an_open_breaker_pages_and_a_muted_alert_does_not() {
 
 #[test]
 fn a_stopped_partition_and_a_lost_broker_page() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), 1);
+    let pipeline = Pipeline::embedded(Store::postgres(), 1);
     let webhook = Webhook::start();
     let host = Host::start(&webhook.config(&pipeline, r#"alerts = { stalled_for = "1s" }"#));
     pipeline.feed([count("a", 1)]);
@@ -172,7 +171,7 @@ fn a_stopped_partition_and_a_lost_broker_page() {
 #[test]
 fn an_automatic_rollback_pages_until_the_next_deploy() {
     let (pipeline, webhook) = (Pipeline::new(Store::sqlite(), 1), Webhook::start());
-    let (flawed, mended) = (plugin("tests/plugins/probe", &["flawed"]), mended_probe());
+    let (flawed, mended) = (flawed_probe(), mended_probe());
     let host = Host::start(&webhook.config(&pipeline, ""));
     host.deploy(&pipeline.name, &flawed).ok();
     // The flawed probe panics on -1.

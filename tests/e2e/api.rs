@@ -115,7 +115,7 @@ fn status_and_metrics_count_what_was_committed_and_what_waits() {
     assert_has(&status["partitions"][0], json!({"next_offset": 4, "end_offset": 9}));
     assert_eq!(host.get("/v1/pipelines").ok()[0]["name"], pipeline.name);
 
-    let metric = |name, more: &str| host.metric(&format!("onceward_{name}{{pipeline={:?}{more}}}", pipeline.name));
+    let metric = |name, more: &str| pipeline.metric(&host, name, more);
     for outcome in ["applied", "duplicate", "dead", "not-yet"] {
         assert_eq!(metric("events_total", &format!(",outcome={outcome:?}")), 1.0, "{outcome}");
     }

@@ -27,7 +27,7 @@ fn a_pipeline_is_added_changed_and_removed_with_another_undisturbed() {
         assert_says(host.cli(&["apply", "--config", "onceward.toml"]).ok(), &["Changed 1 pipeline"]);
         other.feed(&events[..1]);
 
-        host.rewrite(&with(&format!("emit = [{out:?}]\nsettings.emit_topic = {out:?}")));
+        host.rewrite(&with(&emitting(&out)));
         let done = host.cli(&["apply", "--json", "--reason", "audit wants these"]).json();
         assert_has(&done, json!({"changes_grants": true, "one_way": false}));
         assert_has(

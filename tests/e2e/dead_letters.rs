@@ -97,7 +97,7 @@ fn a_dead_letter_that_is_fed_back_does_not_grow() {
 fn a_missing_dlq_topic_stops_nothing_and_gets_its_letters_in_json_once_it_is_there() {
     let pipeline = Pipeline::new(Store::postgres(), 1);
     let counted = pipeline.broker.topic("counted", 1);
-    let more = format!("dlq = \"json\"\nemit = [{counted:?}]\nsettings.emit_topic = {counted:?}");
+    let more = emitting(&counted) + "\ndlq = \"json\"";
     let host = Host::start(&pipeline.config(&probe(), &more).kafka("allow.auto.create.topics", "false"));
     let rejected = Event::new("Reject", "k", json!({"code": "no", "reason": "not today"}));
     pipeline.feed([rejected.record(), Record::new("k", *b"\xff\0")]);

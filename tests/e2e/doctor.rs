@@ -27,7 +27,7 @@ fn doctor(config: &Config, args: &[&str]) -> (Vec<String>, Value) {
 
 /// A pipeline with all that it needs, and its config, with the default timeouts.
 fn sound(partitions: i32, more: &str) -> (Pipeline, Config) {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), partitions);
+    let pipeline = Pipeline::embedded(Store::postgres(), partitions);
     pipeline.broker.create_topic(&format!("{}-dlq", pipeline.topic), 1);
     let config = Config::new(&pipeline.broker, &pipeline.store).toml(&pipeline.table(&probe(), more));
     (pipeline, config)

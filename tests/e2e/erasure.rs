@@ -35,7 +35,7 @@ pub fn rows_with(store: &Store, text: &str) -> Vec<String> {
 
 /// Kafka takes neither the copies of its dead letters nor what it emits to `nowhere`.
 fn with_stuck_outbox(store: Store, partitions: i32) -> Pipeline {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), store.into(), partitions);
+    let pipeline = Pipeline::embedded(store, partitions);
     for topic in ["nowhere", &format!("{}-dlq", pipeline.topic)] {
         let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
         pipeline.broker.cluster().topic_error(topic, refusal).unwrap();
@@ -62,7 +62,7 @@ fn an_erased_key_is_in_no_table_and_its_ids_go_on_deduplicating() {
             assert_eq!(request.status, 202, "{request:?}");
             bob.post(&format!("/v1/approvals/{}/approve", request.json()["id"]), json!({})).ok()["answer"].take()
         };
-        let flawed = fs::read(plugin("tests/plugins/probe", &["flawed"])).unwrap();
+        let flawed = fs::read(flawed_probe()).unwrap();
         host.put(&pipeline.route("plugin?mode=shadow"), flawed.clone()).ok();
 
         let life = |key: &str, datum: &str| {

@@ -52,13 +52,13 @@ fn the_contracts_config_keeps_orders_and_shows_them_in_the_views() {
 #[test]
 fn kills_and_swaps_under_load_leave_the_exact_state() {
     const ROUNDS: usize = 4;
-    let seed = env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+    let seed = env::var("ONCEWARD_SEED").map_or(1, |seed| seed.parse().expect("ONCEWARD_SEED is a number"));
     on_both_stores(|store| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let trades = Pipeline::new(store, 4);
         let (tallies, trade_state) = (trades.sibling(4), plugin("plugins/trade-state", &[]));
         let counted = trades.broker.topic("counted", 3);
-        let emits = format!("emit = [{counted:?}]\nsettings.emit_topic = {counted:?}");
+        let emits = emitting(&counted);
         let host = Host::start(&trades.config(&trade_state, "").toml(&tallies.table(&probe(), &emits)));
 
         let orders = Orders::generate(OrderMix { seed, events: 8_000, duplicates: 0.05, ..OrderMix::default() });
@@ -118,8 +118,7 @@ fn sigterm_under_load_commits_mirrors_and_exits_promptly() {
 fn transactional_emits_come_once_each_across_a_restart() {
     let (pipeline, events) = (Pipeline::new(Store::postgres(), 2), counts(400, 7));
     let counted = pipeline.broker.topic("counted", 2);
-    let host = pipeline
-        .start(&format!("emit = [{counted:?}]\nemit_mode = \"transactional\"\nsettings.emit_topic = {counted:?}"));
+    let host = pipeline.start(&(emitting(&counted) + "\nemit_mode = \"transactional\""));
     pipeline.feed(with_duplicates(&events[..200]));
     pipeline.published(&host, &counted);
     assert!(host.terminate().success());

@@ -60,7 +60,7 @@ fn the_filter_drops_listed_events_and_audits_each() {
         let afterwards = by(json!("tester"));
         pipeline.feed([&dropped[0], &afterwards]);
         assert_counted(&pipeline, kept.iter().chain([&afterwards]));
-        assert_eq!(host.metric(&format!("onceward_future_dated_events_total{{pipeline={:?}}}", pipeline.name)), 1.0);
+        assert_eq!(pipeline.metric(&host, "future_dated_events_total", ""), 1.0);
     });
 }
 

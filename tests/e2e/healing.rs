@@ -4,7 +4,7 @@ use crate::rig::*;
 
 #[test]
 fn a_partition_with_no_leader_waits_alone() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), 3);
+    let pipeline = Pipeline::embedded(Store::postgres(), 3);
     let events = [0, 1, 2].map(|n| count(format!("k-{n}"), n));
     pipeline.send(events.iter().zip(0..).map(|(event, partition)| event.record().partition(partition)));
     let lead = |broker| pipeline.broker.cluster().partition_leader(&pipeline.topic, 1, broker).unwrap();

@@ -49,7 +49,7 @@ fn metrics_count_the_work_and_are_those_that_the_rules_the_dashboard_and_the_man
         event("Retry", json!({"times": 2})),
         event("Lookup", json!({"name": "one"})),
     ]);
-    let metric = |name, more: &str| host.metric(&format!("onceward_{name}{{pipeline={:?}{more}}}", pipeline.name));
+    let metric = |name, more: &str| pipeline.metric(&host, name, more);
     host.wait_until("all to be applied", || metric("events_total", r#",outcome="applied""#) == 5.0);
 
     assert_eq!(metric("events_total", r#",outcome="retry""#), 2.0);
@@ -154,7 +154,7 @@ fn each_committed_attempt_at_a_sampled_event_is_a_span() {
 fn an_emit_carries_its_causes_traceparent() {
     let pipeline = Pipeline::new(Store::sqlite(), 1);
     let out = pipeline.broker.topic("counted", 1);
-    let host = pipeline.start(&format!("emit = [{out:?}]\nsettings.emit_topic = {out:?}"));
+    let host = pipeline.start(&emitting(&out));
     pipeline.feed([traced(&count("a", 1), 7, "01")]);
     let parent = format!("00-{TRACE}-0000000000000007-01");
     assert_eq!(pipeline.published(&host, &out)[0].header("traceparent"), Some(parent.as_bytes()));
@@ -168,6 +168,7 @@ fn a_collector_that_hangs_costs_spans_and_no_events() {
     pipeline.feed(events.iter().map(|event| traced(event, 1, "01")));
     assert_counted(&pipeline, &events);
     // One queue's worth may be stuck on its way, and another in the queue.
-    let dropped = format!("onceward_spans_total{{pipeline={:?},result=\"dropped\"}}", pipeline.name);
-    host.wait_until("the rest to be dropped", || host.metric(&dropped) >= 10_000.0 - 2.0 * 4096.0);
+    host.wait_until("the rest to be dropped", || {
+        pipeline.metric(&host, "spans_total", r#",result="dropped""#) >= 10_000.0 - 2.0 * 4096.0
+    });
 }

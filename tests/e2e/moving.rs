@@ -244,7 +244,7 @@ fn describing_groups(broker: &Broker, group: String, has_stranger: Arc<AtomicBoo
 
 #[test]
 fn the_first_claim_waits_until_the_group_has_no_other_kind_of_member() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::sqlite().into(), 1);
+    let pipeline = Pipeline::embedded(Store::sqlite(), 1);
     let has_stranger = Arc::new(AtomicBool::new(true));
     let proxy = describing_groups(&pipeline.broker, pipeline.name.clone(), has_stranger.clone());
     pipeline.send([count("k", 1)]);

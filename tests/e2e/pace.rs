@@ -65,7 +65,7 @@ fn an_outage_opens_the_breaker_leaves_no_dead_letter_and_ends_by_itself() {
     pipeline.send(&events);
     let host = pipeline.start("retry = { attempts = 2, redrives = [] }\nbreaker.open_for = \"200ms\"");
     pipeline.wait_state(&host, "breaker-open");
-    assert_ne!(host.metric(&format!("onceward_breaker_state{{pipeline={:?}}}", pipeline.name)), 0.0);
+    assert_ne!(pipeline.metric(&host, "breaker_state", ""), 0.0);
     // Without the breaker, an event would be dead at its second attempt.
     host.wait_until("some probes to fail", || !pipeline.select("audit", "attempt > 1").is_empty());
     pipeline.assert_no_letters();

@@ -16,7 +16,7 @@ fn wait_stopped(pipeline: &Pipeline, host: &Host, code: &str) -> Value {
 
 #[test]
 fn a_range_that_kafka_dropped_stops_its_partition_until_a_seek() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), 2);
+    let pipeline = Pipeline::embedded(Store::postgres(), 2);
     let host = pipeline.start("");
     let (before, after, elsewhere) = (count("a", 1), count("a", 2), count("b", 3));
     pipeline.feed([before.record().partition(0)]);
@@ -89,7 +89,7 @@ fn a_restored_store_heals_and_names_the_span_whose_emits_repeat() {
     on_both_stores(|store| {
         let (pipeline, events) = (Pipeline::new(store, 1), counts(30, 3));
         let counted = pipeline.broker.topic("counted", 1);
-        let emits = format!("emit = [{counted:?}]\nsettings.emit_topic = {counted:?}");
+        let emits = emitting(&counted);
         let host = pipeline.start(&emits);
         let run_through = |events: &[Event]| {
             pipeline.feed(events);
@@ -112,7 +112,7 @@ fn a_restored_store_heals_and_names_the_span_whose_emits_repeat() {
 
 #[test]
 fn a_damaged_batch_stops_its_partition_at_that_offset_until_a_seek() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::postgres().into(), 2);
+    let pipeline = Pipeline::embedded(Store::postgres(), 2);
     let address: SocketAddr = pipeline.broker.address().parse().unwrap();
     let proxy = Proxy::to(address);
     let advertised = |port: u16| [&b"127.0.0.1"[..], &i32::from(port).to_be_bytes()].concat();

@@ -24,13 +24,13 @@ fn every_key_that_a_wrong_plugin_spoilt_is_mended_under_traffic_by_the_documente
     on_both_stores(|store| {
         let live = Pipeline::new(store, 3);
         let (dry, name, out) = (beside(&live), &*live.name, live.broker.topic("counted", 1));
-        let grants = format!("emit = [{out:?}]\nsettings = {{ emit_topic = {out:?} }}\nwatch = \"0s\"");
+        let grants = emitting(&out) + "\nwatch = \"0s\"";
         let config = live.config(&probe(), &grants);
         let host = Host::start(&config);
         // The wrong plugin adds one too many for each hundredth event, and rejects one whose number is -2.
         let (events, rejected) = (counts(4000, 37), count("rejected", -2));
         live.feed(&events[..1200]);
-        let wrong = host.deploy(name, &plugin("tests/plugins/probe", &["flawed"])).ok();
+        let wrong = host.deploy(name, &flawed_probe()).ok();
         live.feed(events[1200..1230].iter());
         let since = from_now(0).to_string();
         live.feed(events[1230..2400].iter().chain([&rejected]));
@@ -117,7 +117,7 @@ fn a_dry_run_keeps_state_and_has_no_other_effect() {
 fn a_key_is_not_adopted_if_that_would_lose_or_repeat_an_event() {
     let live = Pipeline::new(Store::postgres(), 1);
     let dry = beside(&live);
-    let config = live.config(&plugin("tests/plugins/probe", &["flawed"]), "");
+    let config = live.config(&flawed_probe(), "");
     let host = Host::start(&config.toml(&dry.table(&probe(), "dry_run = true")));
     let only = |running: &Pipeline, paused: &Pipeline, event: Event| {
         host.cli(&["pause", &paused.name]).ok();
@@ -164,7 +164,7 @@ fn a_rebuild_takes_from_the_archive_what_kafka_no_longer_has() {
     let live = Pipeline::new(Store::sqlite(), 1);
     let dry = beside(&live);
     let replayed = Pipeline { topic: live.broker.topic("replayed", 1), ..dry.clone() };
-    let config = live.config(&plugin("tests/plugins/probe", &["flawed"]), "");
+    let config = live.config(&flawed_probe(), "");
     let config = config.toml("[archive]\nurl = \"archive\"\nflush_every = \"1s\"");
     let host = Host::start(&config);
     let events = Vec::from_iter([1099, 1, 2, 1199].map(|n| count("k", n)));

@@ -51,7 +51,7 @@ fn odd_times_neither_move_the_horizon_nor_get_round_it() {
     let host = pipeline.start("retention = \"30d\"\nidempotency_key = [\"/payload/ref\"]");
     pipeline.wait_consumed();
     host.wait_until("the old record to be pruned", || pipeline.record(&old).is_null());
-    let horizon = host.metric(&format!("onceward_horizon_timestamp_seconds{{pipeline=\"{}\"}}", pipeline.name));
+    let horizon = pipeline.metric(&host, "horizon_timestamp_seconds", "");
     assert!((from_now(-31 * day).as_second()..=from_now(-30 * day).as_second()).contains(&(horizon as i64)));
 
     let late = count("k", 4).at(from_now(-29 * day));
@@ -128,8 +128,7 @@ fn a_finished_key_loses_its_state_and_its_ids_go_on_deduplicating() {
     host.wait_until("the state to go", || pipeline.state("done").is_null());
     pipeline.feed(&events);
     assert_counted(&pipeline, &events[..1]);
-    let pruned = format!("onceward_pruned_total{{pipeline=\"{}\",what=\"states\"}}", pipeline.name);
-    host.wait_until("it to be counted", || host.metric(&pruned) == 1.0);
+    host.wait_until("it to be counted", || pipeline.metric(&host, "pruned_total", r#",what="states""#) == 1.0);
 }
 
 #[test]

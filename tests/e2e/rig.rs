@@ -28,6 +28,11 @@ impl Pipeline {
         Self::on(Broker::start().eager().into(), store.into(), partitions)
     }
 
+    /// On the embedded broker even where the tests have a real one, to inject faults.
+    pub fn embedded(store: Store, partitions: i32) -> Self {
+        Self::on(Broker::embedded().eager().into(), store.into(), partitions)
+    }
+
     pub fn on(broker: Arc<Broker>, store: Arc<Store>, partitions: i32) -> Self {
         Self { name: unique("pipeline"), topic: broker.topic("events", partitions), broker, store }
     }
@@ -146,6 +151,12 @@ impl Pipeline {
         self.wait_status(host, &format!("the pipeline's state to be {state}"), |status| status["state"] == state)
     }
 
+    /// Its sample of `onceward_NAME`. `more` is the labels after the pipeline's, each with a comma before it.
+    #[track_caller]
+    pub fn metric(&self, host: &Host, name: &str, more: &str) -> f64 {
+        host.metric(&format!("onceward_{name}{{pipeline={:?}{more}}}", self.name))
+    }
+
     /// Waits until all that is committed has been sent, and gives the topic's messages.
     #[track_caller]
     pub fn published(&self, host: &Host, topic: &str) -> Vec<Received> {
@@ -176,6 +187,22 @@ pub fn probe() -> PathBuf {
 /// Reads schema version 2 as well, and counts what the first would reject, retry or panic on.
 pub fn mended_probe() -> PathBuf {
     plugin("tests/plugins/probe", &["v2"])
+}
+
+/// Past 1000, it sums one `n` in a hundred wrongly. Each `n` from -1 to -8 makes it do one other wrong thing.
+pub fn flawed_probe() -> PathBuf {
+    plugin("tests/plugins/probe", &["flawed"])
+}
+
+/// The lines of a pipeline's table that have the probe emit each count to this topic.
+pub fn emitting(topic: &str) -> String {
+    format!("emit = [{topic:?}]\nsettings.emit_topic = {topic:?}")
+}
+
+/// The blocks of SQL in a page of the repository, in order.
+pub fn documented_sql(page: &str) -> Vec<String> {
+    let page = fs::read_to_string(repository().join(page)).unwrap();
+    page.split("```").filter_map(|block| block.strip_prefix("sql\n")).map(String::from).collect()
 }
 
 /// The same plugin under another digest: it ends with a custom section, named by one byte.

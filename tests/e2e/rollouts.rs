@@ -1,16 +1,12 @@
 //! Shadows, canaries, and rollbacks by hand and by the host.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, thread};
 
 use crate::rig::*;
 
-/// Past 1000, it sums one `n` in a hundred wrongly. The values below each make it do one other thing.
-fn flawed() -> PathBuf {
-    plugin("tests/plugins/probe", &["flawed"])
-}
+// Each of these values of `n` makes the flawed probe do one wrong thing.
 const PANICS: i64 = -1;
 const REJECTS: i64 = -2;
 const RETRIES: i64 = -3;
@@ -26,7 +22,7 @@ fn after_a_count(key: &str, n: i64) -> [Event; 2] {
 }
 
 fn upload(pipeline: &Pipeline, host: &Host, query: &str) -> Value {
-    host.put(&pipeline.route(&format!("plugin?{query}")), fs::read(flawed()).unwrap()).ok()
+    host.put(&pipeline.route(&format!("plugin?{query}")), fs::read(flawed_probe()).unwrap()).ok()
 }
 
 fn wait_rollout(pipeline: &Pipeline, host: &Host, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
@@ -49,9 +45,9 @@ fn two_hosts(pipeline: &Pipeline, more: &str) -> [Host; 2] {
 
 #[test]
 fn a_shadow_exposes_a_plugin_that_is_wrong_once_in_a_hundred_and_has_no_effect() {
-    let (pipeline, _) = (Pipeline::new(Store::postgres(), 4), flawed());
+    let (pipeline, _) = (Pipeline::new(Store::postgres(), 4), flawed_probe());
     let out = pipeline.broker.topic("counted", 1);
-    let hosts = two_hosts(&pipeline, &format!("emit = [{out:?}]\nsettings = {{ emit_topic = {out:?} }}"));
+    let hosts = two_hosts(&pipeline, &emitting(&out));
     let live = hosts[0].status(&pipeline.name)["plugin"].take();
     let shadow = upload(&pipeline, &hosts[0], "mode=shadow");
     hosts[1].wait_until("the other host's shadow", || hosts[1].log().contains(text(&shadow["version"])));
@@ -112,7 +108,7 @@ fn a_shadow_gets_the_live_replies_and_neither_calls_nor_holds_anything_up() {
 
 #[test]
 fn a_deploy_that_traps_is_rolled_back_by_itself_with_no_dead_letter_and_an_exact_state() {
-    let (pipeline, _) = (Pipeline::new(Store::postgres(), 4), flawed());
+    let (pipeline, _) = (Pipeline::new(Store::postgres(), 4), flawed_probe());
     let hosts = two_hosts(&pipeline, "");
     let live = hosts[0].status(&pipeline.name)["plugin"].take();
     let bad = upload(&pipeline, &hosts[0], "");
@@ -180,7 +176,7 @@ fn only_a_failure_that_is_the_candidates_own_rolls_it_back() {
 #[test]
 fn a_canary_has_a_stable_share_of_keys_until_it_is_promoted_or_fails() {
     on_both_stores(|store| {
-        let (pipeline, file) = (Pipeline::new(store, 2), flawed());
+        let (pipeline, file) = (Pipeline::new(store, 2), flawed_probe());
         let host = pipeline.start("");
         let (name, file) = (&*pipeline.name, file.to_str().unwrap());
         // The keys whose events the candidate handled, after checking that no key met both versions.
@@ -221,7 +217,7 @@ fn a_canary_has_a_stable_share_of_keys_until_it_is_promoted_or_fails() {
 
 #[test]
 fn a_watch_ends_and_rollbacks_walk_back_through_history() {
-    let (pipeline, _) = (Pipeline::new(Store::sqlite(), 1), flawed());
+    let (pipeline, _) = (Pipeline::new(Store::sqlite(), 1), flawed_probe());
     let host = pipeline.start(&format!("{QUICK_RETRIES}\nwatch = \"200ms\""));
     let rollback = |query: &str| host.post(&pipeline.route(&format!("rollback?{query}")), json!({}));
     let first = host.status(&pipeline.name)["plugin"].take();

@@ -8,8 +8,7 @@ fn each_kind_of_trap_is_one_dead_letter_that_says_why_and_leaves_no_effect() {
     let counted = pipeline.broker.topic("counted", 1);
     pipeline.dlq_topic();
     let limits = r#"limits = { time = "300ms", memory = "16MiB" }"#;
-    let host =
-        pipeline.start(&format!("{QUICK_RETRIES}\n{limits}\nemit = [{counted:?}]\nsettings.emit_topic = {counted:?}"));
+    let host = pipeline.start(&format!("{QUICK_RETRIES}\n{limits}\n{}", emitting(&counted)));
     let traps = [
         ("Panic", "panic", "bad amount"),
         ("Spin", "time-limit", "limits.time"),

@@ -87,7 +87,7 @@ fn an_unreachable_broker_is_named_without_its_password() {
 
 #[test]
 fn lag_is_unknown_while_the_broker_is_away() {
-    let pipeline = Pipeline::on(Broker::embedded().eager().into(), Store::sqlite().into(), 1);
+    let pipeline = Pipeline::embedded(Store::sqlite(), 1);
     let host = pipeline.start("");
     pipeline.feed([count("k", 1)]);
     pipeline.wait_status(&host, "the lag to show", |status| status["lag"] == 0);

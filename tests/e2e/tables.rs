@@ -1,17 +1,10 @@
 //! The user's own tables, and the two plugins whose READMEs give the SQL for theirs.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use jiff::Timestamp;
 
 use crate::rig::*;
-
-/// The SQL blocks of a plugin's README, in order.
-fn documented_sql(plugin: &str) -> Vec<String> {
-    let readme = fs::read_to_string(repository().join(plugin).join("README.md")).unwrap();
-    readme.split("```").filter_map(|block| block.strip_prefix("sql\n")).map(String::from).collect()
-}
 
 #[test]
 fn a_refused_row_is_one_dead_letter_and_a_missing_column_kills_nothing() {
@@ -45,8 +38,9 @@ fn a_refused_row_is_one_dead_letter_and_a_missing_column_kills_nothing() {
         let (wider, next) = (insert(7, json!({"item": "pin", "units": 1, "shelf": "A"})), count("k", 8));
         pipeline.send([&wider, &next]);
         pipeline.wait_status(&host, "the column to be named", |status| status["why"].to_string().contains("shelf"));
-        let outages = format!(r#"onceward_failed_batches_total{{pipeline={:?},cause="outage"}}"#, pipeline.name);
-        host.wait_until("more tries than an event has", || host.metric(&outages) > 3.0);
+        host.wait_until("more tries than an event has", || {
+            pipeline.metric(&host, "failed_batches_total", r#",cause="outage""#) > 3.0
+        });
         query("ALTER TABLE stock ADD COLUMN shelf TEXT");
         pipeline.wait_consumed();
         assert_eq!(pipeline.audit(&wider), ["applied"]);
@@ -58,7 +52,7 @@ fn a_refused_row_is_one_dead_letter_and_a_missing_column_kills_nothing() {
 fn the_wallets_ledger_equals_its_balances_through_duplicates_and_a_kill() {
     on_both_stores(|store| {
         let wallet = Pipeline::new(store, 4);
-        wallet.store.query(&documented_sql("plugins/wallet")[0]);
+        wallet.store.query(&documented_sql("plugins/wallet/README.md")[0]);
         let host = Host::start(&wallet.config(&plugin("plugins/wallet", &[]), r#"tables = ["ledger"]"#));
         let account = |n| format!("account-{n}");
         wallet.feed((0..20).map(|n| Event::new("Deposit", account(n), json!({"amount": 1_000}))));
@@ -103,7 +97,7 @@ fn reconciles_end_of_day_query_gives_the_totals_and_the_open_breaks() {
     on_both_stores(|store| {
         let ledger = Pipeline::new(store, 2);
         let statement = Pipeline { topic: ledger.broker.topic("statements", 3), ..ledger.clone() };
-        let [schema, report] = documented_sql("plugins/reconcile").try_into().unwrap();
+        let [schema, report] = documented_sql("plugins/reconcile/README.md").try_into().unwrap();
         ledger.store.query(&schema);
 
         // The README asks about one fixed day, and a side must be over a day old to be missed.

@@ -23,7 +23,7 @@ struct Archive {
 
 impl Archive {
     fn in_folder(store: Store, partitions: i32) -> Self {
-        let pipeline = Pipeline::on(Broker::embedded().eager().into(), store.into(), partitions);
+        let pipeline = Pipeline::embedded(store, partitions);
         Self { pipeline, scratch: Workdir::new("archive"), bucket: None }
     }
 
@@ -125,8 +125,7 @@ fn assert_same(archived: &[Value], expected: &[Value]) {
 
 /// The manual's block of SQL that has these words.
 fn documented(words: &str) -> String {
-    let manual = fs::read_to_string(repository().join("docs/archive.md")).unwrap();
-    manual.split("```").filter_map(|block| block.strip_prefix("sql\n")).find(|sql| sql.contains(words)).unwrap().into()
+    documented_sql("docs/archive.md").into_iter().find(|sql| sql.contains(words)).unwrap()
 }
 
 /// Messages of every odd kind, whose timestamps jump about among three days.
