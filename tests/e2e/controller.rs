@@ -3,12 +3,13 @@
 //! It offers one version of each request, laid out as Kafka's protocol guide has it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::thread;
 
 use parking_lot::Mutex;
+
+use crate::wire::{framed, read_frame, serve};
 
 const METADATA: i16 = 3;
 const API_VERSIONS: i16 = 18;
@@ -34,34 +35,25 @@ pub struct Topic {
 
 pub struct Controller {
     pub address: SocketAddr,
-    pub topics: Mutex<BTreeMap<String, Topic>>,
+    pub topics: Arc<Mutex<BTreeMap<String, Topic>>>,
 }
 
 impl Controller {
-    pub fn start() -> Arc<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let controller = Arc::new(Self { address: listener.local_addr().unwrap(), topics: Mutex::default() });
-        let serving = controller.clone();
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let controller = serving.clone();
-                thread::spawn(move || controller.serve(client));
-            }
-        });
-        controller
+    pub fn start() -> Self {
+        let topics = Arc::new(Mutex::default());
+        let served = topics.clone();
+        let address = serve(move |client| Self { address: client.local_addr()?, topics: served.clone() }.talk(client));
+        Self { address, topics }
     }
 
-    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
+    fn talk(&self, mut client: TcpStream) -> io::Result<()> {
         loop {
-            let mut length = [0; 4];
-            client.read_exact(&mut length)?;
-            let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-            client.read_exact(&mut frame)?;
+            let frame = read_frame(&mut client)?;
             let (mut request, mut reply) = (Request(&frame), Reply(Vec::new()));
             let (api, version, correlation, _client) = (request.i16(), request.i16(), request.i32(), request.text());
             assert!(VERSIONS.contains(&(api, version)), "request {api} came in version {version}");
             self.answer(api, &mut request, reply.i32(correlation));
-            client.write_all(&[&(reply.0.len() as u32).to_be_bytes()[..], &reply.0].concat())?;
+            client.write_all(&framed(&reply.0))?;
         }
     }
 

@@ -1,12 +1,13 @@
 //! `onceward doctor` names the cause and changes nothing.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::{fs, io, thread};
 
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use crate::rig::*;
+use crate::wire::{advertised, framed, overwrite, read_frame, serve};
 
 /// What it found wrong, as `level code`, and all that it said.
 #[track_caller]
@@ -33,28 +34,17 @@ fn sound(partitions: i32, more: &str) -> (Pipeline, Config) {
     (pipeline, config)
 }
 
-/// The address of a server that treats each connection so.
-fn serve(talk: fn(TcpStream) -> io::Result<()>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = thread::spawn(move || talk(client))));
-    address
-}
-
 /// As much of a broker as it takes to refuse a password.
 fn refuse_password(mut client: TcpStream) -> io::Result<()> {
     loop {
-        let mut length = [0; 4];
-        client.read_exact(&mut length)?;
-        let mut request = vec![0; u32::from_be_bytes(length) as usize];
-        client.read_exact(&mut request)?;
+        let request = read_frame(&mut client)?;
         let body: &[u8] = match request[1] {
             // ApiVersions: itself, SaslHandshake and SaslAuthenticate, each with its least and greatest version.
             18 => &[0, 0, 4, 0, 18, 0, 0, 0, 3, 0, 0, 17, 0, 0, 0, 1, 0, 0, 36, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
             17 => &[0; 6],
             _ => b"\0\x3a\0\x0ewrong password\0\0\0\0",
         };
-        client.write_all(&[&(4 + body.len() as u32).to_be_bytes()[..], &request[4..8], body].concat())?;
+        client.write_all(&framed(&[&request[4..8], body].concat()))?;
     }
 }
 
@@ -86,19 +76,16 @@ fn it_tells_apart_the_ways_of_not_reaching_a_broker() {
 
     // Behind this proxy, the broker gives another's address as its own.
     let proxy = Proxy::to(broker);
-    let named = |at: SocketAddr| [&b"127.0.0.1\0\0"[..], &at.port().to_be_bytes()].concat();
-    let (own, other) = (named(broker), named(elsewhere));
     proxy.hook(move |_, bytes| {
-        while let Some(at) = bytes.windows(own.len()).position(|window| window == own) {
-            bytes[at..at + own.len()].copy_from_slice(&other);
-        }
+        overwrite(bytes, &advertised(broker), &advertised(elsewhere));
         Action::Pass
     });
 
     let at = |address: &str| config.clone().kafka("bootstrap.servers", address);
-    let hangs_up = serve(|mut client| client.read(&mut [0; 1000]).map(drop));
-    let sasl =
-        at(&serve(refuse_password)).kafka("security.protocol", "sasl_plaintext").kafka("sasl.mechanism", "PLAIN");
+    let hangs_up = serve(|mut client| client.read(&mut [0; 1000]).map(drop)).to_string();
+    let sasl = at(&serve(refuse_password).to_string())
+        .kafka("security.protocol", "sasl_plaintext")
+        .kafka("sasl.mechanism", "PLAIN");
     let sasl = sasl.kafka("sasl.username", "ann").kafka("sasl.password", "the-secret");
     thread::scope(|scope| {
         for (config, code, said) in [

@@ -40,3 +40,4 @@ mod tables;
 mod topics;
 mod triage;
 mod waiting;
+mod wire;

@@ -9,6 +9,7 @@ use std::{fs, thread};
 use reqwest::Method;
 
 use crate::rig::*;
+use crate::wire::{advertised, framed, overwrite};
 
 fn import(host: &Host, pipeline: &Pipeline, query: &str, lines: impl Into<Vec<u8>>) -> Reply {
     let request = host.request(Method::POST, &pipeline.route(&format!("import{query}")));
@@ -201,13 +202,11 @@ fn describing_groups(broker: &Broker, group: String, has_stranger: Arc<AtomicBoo
     const MARK: u8 = 0x7e;
     let target: SocketAddr = broker.address().parse().unwrap();
     let proxy = Proxy::to(target);
-    let advertised = |port: u16| [&b"127.0.0.1"[..], &i32::from(port).to_be_bytes()].concat();
     let swaps = [
-        (advertised(target.port()), advertised(proxy.address().port())),
+        (advertised(target), advertised(proxy.address())),
         // In the list of requests and their versions, it takes the place of one for telemetry.
         (vec![0, 71, 0, 0, 0, 0, 0, 72], vec![0, DESCRIBE_GROUPS, 0, 0, 0, 0, 0, 72]),
     ];
-    let framed = |body: Vec<u8>| [&(body.len() as u32).to_be_bytes()[..], &body].concat();
     let strings = |all: &[&str]| all.iter().flat_map(|it| [&[0, it.len() as u8], it.as_bytes()].concat()).collect();
     let edit = move |direction, frame: &[u8]| {
         if direction == Direction::ToServer && frame.starts_with(&[0, DESCRIBE_GROUPS, 0, 0]) {
@@ -220,11 +219,7 @@ fn describing_groups(broker: &Broker, group: String, has_stranger: Arc<AtomicBoo
             return parts.concat();
         }
         let mut frame = frame.to_vec();
-        for (old, new) in &swaps {
-            if let Some(at) = frame.windows(old.len()).position(|window| window == old) {
-                frame[at..at + new.len()].copy_from_slice(new);
-            }
-        }
+        swaps.iter().for_each(|(old, new)| overwrite(&mut frame, old, new));
         frame
     };
     proxy.hook(move |direction, bytes| {
@@ -233,7 +228,7 @@ fn describing_groups(broker: &Broker, group: String, has_stranger: Arc<AtomicBoo
         while let Some((length, after)) = rest.split_first_chunk()
             && let Some((frame, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
         {
-            edited.extend(framed(edit(direction, frame)));
+            edited.extend(framed(&edit(direction, frame)));
             rest = after;
         }
         *bytes = [&edited, rest].concat();

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crate::rig::*;
+use crate::wire::{advertised, overwrite};
 
 /// Waits until the status says that a partition has stopped, for this cause. Gives the alarm's reason.
 #[track_caller]
@@ -115,14 +116,10 @@ fn a_damaged_batch_stops_its_partition_at_that_offset_until_a_seek() {
     let pipeline = Pipeline::embedded(Store::postgres(), 2);
     let address: SocketAddr = pipeline.broker.address().parse().unwrap();
     let proxy = Proxy::to(address);
-    let advertised = |port: u16| [&b"127.0.0.1"[..], &i32::from(port).to_be_bytes()].concat();
-    let (direct, proxied) = (advertised(address.port()), advertised(proxy.address().port()));
+    let (direct, proxied) = (advertised(address), advertised(proxy.address()));
     proxy.hook(move |_, bytes| {
-        for (old, new) in [(&direct[..], &proxied[..]), (b"fragile", b"damaged")] {
-            while let Some(at) = bytes.windows(old.len()).position(|part| part == old) {
-                bytes[at..at + new.len()].copy_from_slice(new);
-            }
-        }
+        overwrite(bytes, &direct, &proxied);
+        overwrite(bytes, b"fragile", b"damaged");
         Action::Pass
     });
     let (before, after, elsewhere) = (count("a", 1), count("a", 2), count("b", 3));
