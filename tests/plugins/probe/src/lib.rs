@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, hint::black_box};
 
-use onceward_sdk::{Method, Value, prelude::*, serde_json::Value as Json};
+use onceward_sdk::{Value, prelude::*, serde_json::Value as Json};
 
 #[cfg(feature = "flawed")]
 mod flaws;
@@ -32,7 +32,6 @@ enum Probe {
     /// Counts, which emits if there is an `emit_topic`, and then allocates without end.
     Hog,
     Leak { #[serde(default)] n: i64, bytes: usize },
-    Burn { #[serde(default)] n: i64, iterations: u64 },
     Arm { #[serde(default)] n: i64, name: String, at: Timestamp },
     Disarm { #[serde(default)] n: i64, name: String },
     /// Emits `Emitted { n, index, padding }`, with `bytes` of padding.
@@ -43,16 +42,8 @@ enum Probe {
     Deposit { #[serde(default)] n: i64, amount: i64 },
     /// Only the paying key counts.
     Transfer { #[serde(default)] n: i64, to: String, amount: i64 },
-    /// Sets the state's `reply`, with the body as text. The method defaults to POST. A `body` that is a string is sent
-    /// as it is, and any other as JSON.
-    Call {
-        #[serde(default)] n: i64,
-        service: String,
-        #[serde(default)] path: String,
-        label: Option<String>,
-        method: Option<String>,
-        body: Option<Json>,
-    },
+    /// Posts `body`, if there is one, as JSON. Sets the state's `reply`, with the answer's body as text.
+    Call { #[serde(default)] n: i64, service: String, #[serde(default)] path: String, body: Option<Json> },
     /// Makes the same call twice, with no labels.
     CallTwice { service: String },
     /// Sets the state's `listed`.
@@ -155,10 +146,6 @@ fn probe(cx: &mut Context, event: Probe, state: &mut Option<Tally>, settings: &S
             leak(bytes);
             n
         }
-        Probe::Burn { n, iterations } => {
-            (0..iterations).for_each(|step| _ = black_box(step));
-            n
-        }
         Probe::Arm { n, name, at } => {
             cx.set_timer(Probe::Timer(name), at);
             n
@@ -201,8 +188,12 @@ fn probe(cx: &mut Context, event: Probe, state: &mut Option<Tally>, settings: &S
             cx.put(&to, &payee)?;
             n
         }
-        Probe::Call { n, service, path, label, method, body } => {
-            tally.reply = Some(match cx.call(&service, Request { label, ..request(method, path, body)? })? {
+        Probe::Call { n, service, path, body } => {
+            let request = match body {
+                Some(body) => Request::post(path).json(&body)?,
+                None => Request::post(path),
+            };
+            tally.reply = Some(match cx.call(&service, request)? {
                 Reply::Response { status, body } => json!({ "status": status, "body": String::from_utf8_lossy(&body) }),
                 Reply::Unavailable(reason) => json!({ "unavailable": reason }),
             });
@@ -257,23 +248,6 @@ fn count(cx: &mut Context, tally: &mut Tally, settings: &Settings, n: i64) -> Re
     match &settings.emit_topic {
         Some(topic) => cx.emit(topic, "Counted", &Counted { n, count: tally.count }),
         None => Ok(()),
-    }
-}
-
-fn request(method: Option<String>, path: String, body: Option<Json>) -> Result<Request> {
-    let method = match method.map(|it| it.to_uppercase()).as_deref() {
-        Some("GET") => Method::Get,
-        Some("POST") | None => Method::Post,
-        Some("PUT") => Method::Put,
-        Some("PATCH") => Method::Patch,
-        Some("DELETE") => Method::Delete,
-        Some(other) => return reject_because("invalid-payload", format!("{other} is not a method")),
-    };
-    let request = Request::new(method, path);
-    match body {
-        None => Ok(request),
-        Some(Json::String(text)) => Ok(Request { body: text.into_bytes(), ..request }),
-        Some(json) => request.json(&json),
     }
 }
 
