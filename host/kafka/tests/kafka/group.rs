@@ -65,15 +65,7 @@ fn a_member_reads_and_mirrors_under_kip_848() {
     lane.until_events(1);
     lane.feed.mirror(vec![(orders(0), 1)], "store");
     drop(lane);
-    assert_eq!(
-        cluster.inspector("group").unwrap().inspect(&[orders(0)], None).unwrap()[0]
-            .origin
-            .mark
-            .as_ref()
-            .unwrap()
-            .offset,
-        1
-    );
+    assert_eq!(first_log(&cluster).origin.mark.unwrap().offset, 1);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn only_mirrored_offsets_reach_kafka_and_the_last_is_flushed() {
     assert_eq!(marks(), [None, None]);
     lane.feed.mirror(vec![(orders(0), 3)], "store-1");
     eventually("it is mirrored", || marks() == [None, mark(3, "store-1")]);
-    assert_eq!(lane.feed.inspect(&[orders(0)], None).unwrap().remove(0).unwrap().origin.mark, mark(3, "store-1"));
+    assert_eq!(lane.first_log().origin.mark, mark(3, "store-1"));
 
     (4..=7).for_each(|next| lane.feed.mirror(vec![(orders(0), next)], "store-2"));
     drop(lane);
@@ -35,8 +35,7 @@ fn only_mirrored_offsets_reach_kafka_and_the_last_is_flushed() {
 #[test]
 fn ids_tell_one_cluster_and_topic_from_another() {
     let (one, other) = (broker(1), broker(1));
-    let origin =
-        |broker| cluster(broker, &[]).inspector("group").unwrap().inspect(&[orders(0)], None).unwrap().remove(0).origin;
+    let origin = |broker| first_log(&cluster(broker, &[])).origin;
     let (first, again, second) = (origin(&one), origin(&one), origin(&other));
     assert_eq!(first, again);
     assert_ne!(first.cluster.unwrap(), second.cluster.unwrap());
@@ -52,7 +51,7 @@ fn a_broker_from_before_topic_ids_gives_none() {
     send(&cluster, [event("k", 0)]);
     let mut lane = Lane::reading(&cluster, &[(0, 0)]);
     lane.until_events(1);
-    assert_eq!(lane.feed.inspect(&[orders(0)], None).unwrap().remove(0).unwrap().origin.topic, None);
+    assert_eq!(lane.first_log().origin.topic, None);
 }
 
 #[test]
@@ -60,7 +59,7 @@ fn each_sample_is_fresh() {
     let broker = broker(2);
     let cluster = cluster(&broker, &[]);
     let mut lane = Lane::join(&cluster);
-    let topic_id = lane.feed.inspect(&[orders(0)], None).unwrap().remove(0).unwrap().origin.topic;
+    let topic_id = lane.first_log().origin.topic;
     for count in 1..=5 {
         send(&cluster, [event(KEYS[1], 0)]);
         let ends = lane.sample().unwrap().into_iter().map(|end| (end.partition, end.topic_id, end.high, end.stable));

@@ -12,7 +12,7 @@ use rdkafka::{
 use crate::{proxy, rig::*};
 
 fn ids(cluster: &Cluster) -> Vec<String> {
-    let high = cluster.inspector("group").unwrap().inspect(&[orders(0)], None).unwrap()[0].high;
+    let high = first_log(cluster).high;
     let mut lane = Lane::reading(cluster, &[(0, 0)]);
     lane.until_events(high as usize);
     lane.events.iter().map(|event| event.id.to_string()).collect()

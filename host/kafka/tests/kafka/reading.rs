@@ -115,7 +115,7 @@ fn a_dropped_offset_stops_its_partition_until_it_is_read_from_another() {
     assert_eq!(lane.interrupted, [(0, 2, Interruption::OutOfRange)]);
     assert_eq!(lane.offsets(1), [0, 1]);
 
-    let low = lane.feed.inspect(&[orders(0)], None).unwrap().remove(0).unwrap().low;
+    let low = lane.first_log().low;
     assert!(low > 2);
     lane.read(&[(0, low), (1, 99)]);
     lane.until("it goes on", |lane| lane.events.len() as i64 == 20 - low && lane.interrupted.len() == 2);

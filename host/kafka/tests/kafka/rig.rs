@@ -8,7 +8,7 @@ use std::{
 
 use onceward_engine::{Decoder, Event, Input, Outgoing, Partition, Source, SourceId};
 use onceward_kafka::{Cluster, EmbeddedBroker, KafkaFeed, Subscription};
-use onceward_runtime::{Delivery, End, Feed, Interruption, Note, Publisher};
+use onceward_runtime::{Delivery, End, Feed, Interruption, Log, Note, Publisher};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -29,6 +29,11 @@ pub fn cluster(broker: &EmbeddedBroker, more: &[(&str, &str)]) -> Cluster {
 
 pub fn orders(number: i32) -> Partition {
     Partition { topic: "orders".into(), number }
+}
+
+/// The first partition of `orders`, as one who is not in the group sees it.
+pub fn first_log(cluster: &Cluster) -> Log {
+    cluster.inspector("group").unwrap().inspect(&[orders(0)], None).unwrap().remove(0)
 }
 
 pub fn message(topic: &str, key: &str, body: impl Into<Vec<u8>>) -> Outgoing {
@@ -158,6 +163,11 @@ impl Lane {
             }
         }
         inputs.len()
+    }
+
+    /// The first partition of `orders`, as the feed sees it.
+    pub fn first_log(&mut self) -> Log {
+        self.feed.inspect(&[orders(0)], None).unwrap().remove(0).unwrap()
     }
 
     pub fn sample(&mut self) -> Result<Vec<End>, String> {

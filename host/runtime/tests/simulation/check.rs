@@ -28,7 +28,7 @@ impl Sim {
         });
         self.run_until(2 * MINUTE, "the group's offsets were the store's", |world| {
             let mut logs = world.broker.logs.iter().enumerate();
-            logs.all(|(number, log)| log.mark.as_ref().map(|mark| mark.offset) == world.db.offset(number))
+            logs.all(|(number, log)| log.mirrored() == world.db.offset(number))
         });
         self.world().check();
     }

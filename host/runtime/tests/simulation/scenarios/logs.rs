@@ -59,7 +59,7 @@ fn a_partition_that_ends_in_markers_is_caught_up() {
     sim.world().leave_gap(0, 4);
     sim.finish();
     assert_eq!(sim.world().timers_fired(), 1);
-    assert_eq!(sim.world().broker.logs[0].mark.as_ref().map(|mark| mark.offset), Some(6));
+    assert_eq!(sim.world().broker.logs[0].mirrored(), Some(6));
 }
 
 #[test]
@@ -233,7 +233,7 @@ fn expired_group_offsets_are_restored_and_nothing_is_read_again() {
     let sim = consumed(10, 1);
     sim.restart(|world| world.broker.logs[0].mark = None);
     let world = sim.world();
-    assert_eq!((world.broker.logs[0].mark.as_ref().map(|mark| mark.offset), world.audit().count()), (Some(10), 10));
+    assert_eq!((world.broker.logs[0].mirrored(), world.audit().count()), (Some(10), 10));
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn a_clean_stop_commits_what_is_in_hand_and_mirrors_just_that() {
     {
         let world = sim.world();
         assert!(world.lag() > 0 && world.hosts.len() == 1);
-        assert_eq!(world.broker.logs[0].mark.as_ref().map(|mark| mark.offset), world.db.offset(0));
+        assert_eq!(world.broker.logs[0].mirrored(), world.db.offset(0));
     }
     sim.finish();
 }
@@ -48,7 +48,7 @@ fn a_late_mirror_from_the_last_owner_is_put_right_with_no_traffic() {
     sim.finish();
     sim.world().broker.logs[0].mark = stale;
     sim.run(31 * SECOND);
-    assert_eq!(sim.world().broker.logs[0].mark.as_ref().map(|mark| mark.offset), Some(10));
+    assert_eq!(sim.world().broker.logs[0].mirrored(), Some(10));
 }
 
 #[test]

@@ -78,6 +78,10 @@ impl Log {
         self.open_from.unwrap_or(self.high)
     }
 
+    pub fn mirrored(&self) -> Option<i64> {
+        self.mark.as_ref().map(|mark| mark.offset)
+    }
+
     pub fn from(&self, offset: i64) -> &[Entry] {
         &self.entries[self.entries.partition_point(|entry| entry.offset < offset)..]
     }

@@ -147,7 +147,7 @@ impl Db {
         if batch.oldest.is_some_and(|oldest| oldest < self.horizon) && self.without != Some(Guard::Horizon) {
             return Err(Failure::Fenced);
         }
-        let names: std::collections::BTreeSet<_> = batch.keys.iter().map(|write| &write.name).collect();
+        let names: BTreeSet<_> = batch.keys.iter().map(|write| &write.name).collect();
         assert_eq!(names.len(), batch.keys.len(), "a key is written twice");
         let is_stale =
             batch.keys.iter().any(|write| self.keys.get(&write.name).and_then(|key| key.version) != write.expected);
