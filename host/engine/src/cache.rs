@@ -23,6 +23,8 @@ pub(crate) struct Cache {
     entries: IndexMap<Name, Entry, RandomState>,
     /// The slot of the entry that was last asked for. One event asks for its key many times.
     last: Slot,
+    /// Those that the open batch depends on.
+    touched: Vec<Slot>,
     /// The sum of the entries' weights.
     weight: usize,
 }
@@ -92,6 +94,23 @@ impl Cache {
         self.last
     }
 
+    /// Makes a key part of the open batch, which has this number. Says too whether it was not yet.
+    pub fn touch(&mut self, name: &Name, batch: u64) -> (&mut Entry, bool) {
+        let slot = self.find(name);
+        let entry = &mut self.entries[slot];
+        let is_first = entry.batch != batch;
+        if is_first {
+            (entry.batch, entry.changed, entry.home) = (batch, false, None);
+            self.touched.push(slot);
+        }
+        (entry, is_first)
+    }
+
+    /// Ends the open batch, and returns its keys.
+    pub fn seal(&mut self) -> Vec<Slot> {
+        std::mem::take(&mut self.touched)
+    }
+
     /// Says which entry will be asked for next.
     pub fn turn_to(&mut self, slot: Slot) {
         self.last = slot;
@@ -143,7 +162,7 @@ impl Cache {
     }
 
     /// Over budget, keeps the more recently used half, and all that is uncommitted or queued.
-    pub fn evict(&mut self, committed: u64, open: (u64, &mut Vec<Slot>)) {
+    pub fn evict(&mut self, committed: u64) {
         if self.weight <= Self::BUDGET {
             return;
         }
@@ -154,17 +173,18 @@ impl Cache {
             kept += weight;
             kept > Self::BUDGET / 2
         });
-        self.drop_until(first_dropped.map_or(0, |(age, _)| age.0).min(committed), open);
+        self.drop_until(first_dropped.map_or(0, |(age, _)| age.0).min(committed));
     }
 
-    /// Drops those that were last used in this committed batch or before, and are not in line to run. The others move,
-    /// so the slots of the open batch, which comes with its number, are made anew.
-    pub fn drop_until(&mut self, dropped: u64, (number, open): (u64, &mut Vec<Slot>)) {
-        open.clear();
+    /// Drops those that were last used in this committed batch or before, and are not in line to run.
+    pub fn drop_until(&mut self, dropped: u64) {
+        // The others move, so the open batch's slots are made anew.
+        let open = self.touched.first().map(|slot| self.entries[*slot].batch);
+        self.touched.clear();
         let mut slot = 0;
         self.entries.retain(|_, entry| {
             let is_kept = entry.batch > dropped || entry.queued;
-            open.extend((entry.batch == number).then_some(slot));
+            self.touched.extend((Some(entry.batch) == open).then_some(slot));
             slot += usize::from(is_kept);
             self.weight -= if is_kept { 0 } else { entry.weight };
             is_kept

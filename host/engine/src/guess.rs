@@ -24,29 +24,29 @@ impl Default for Guess {
 impl Guess {
     const SHORTEST_RUN: u64 = 256;
     const LONGEST_RUN: u64 = 1 << 20;
+    /// A miss that a look-up catches asks for a run this many times the one that it ended. The keys that were open at a
+    /// restart come back at ever longer intervals, and each would otherwise cost a batch.
+    const MARGIN: u64 = 16;
 
-    /// Looks up those names that cannot be taken as new and that `is_known` has no answer for, and returns those
-    /// that the store has.
-    pub fn look_up<'a, T, E>(
+    /// Reads those of the names that cannot be taken as new, and returns what was found.
+    pub fn look_up<T, E>(
         &mut self,
-        names: impl Iterator<Item = &'a Name>,
-        mut is_known: impl FnMut(&Name) -> bool,
-        read: impl FnOnce(&[Name]) -> Result<Vec<(Name, T)>, E>,
+        names: Vec<&Name>,
+        read: impl FnOnce(Vec<&Name>) -> Result<Vec<(Name, T)>, E>,
     ) -> Result<Vec<(Name, T)>, E> {
         let trusts = self.run >= self.run_needed;
         // All are hashed before any is met, so that the memory accesses of the second pass overlap.
-        let names: Vec<_> = names.map(|name| (name, xxh3_64(name.as_bytes()))).collect();
-        let met: Vec<_> = names.iter().map(|(_, hash)| self.recent.meet(*hash)).collect();
-        let doubtful =
-            || names.iter().zip(&met).filter(|(_, met)| **met || !trusts).map(|((name, _), met)| (*name, *met));
+        let hashes: Vec<_> = names.iter().map(|name| xxh3_64(name.as_bytes())).collect();
+        let met: Vec<_> = hashes.into_iter().map(|hash| self.recent.meet(hash)).collect();
+        let doubtful = || names.iter().zip(&met).filter(|(_, met)| **met || !trusts);
 
-        let asked: Vec<_> = doubtful().map(|(name, _)| name).filter(|name| !is_known(name)).cloned().collect();
-        let found = if asked.is_empty() { Vec::new() } else { read(&asked)? };
+        let asked: Vec<_> = doubtful().map(|(name, _)| *name).collect();
+        let found = if asked.is_empty() { Vec::new() } else { read(asked)? };
         let stored: HashSet<_> = found.iter().map(|(name, _)| name).collect();
+        self.run += met.iter().filter(|met| !**met).count() as u64;
         if doubtful().any(|(name, met)| !met && stored.contains(name)) {
+            self.run_needed = self.run_needed.max(Self::MARGIN * self.run).min(Self::LONGEST_RUN);
             self.run = 0;
-        } else {
-            self.run += met.iter().filter(|met| !**met).count() as u64;
         }
         if self.run > 64 * self.run_needed {
             self.run_needed = (self.run_needed / 2).max(Self::SHORTEST_RUN);

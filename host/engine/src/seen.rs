@@ -1,12 +1,12 @@
 //! Which event ids, or business keys, are taken. The store's unique index has the last word.
 
-use std::{hash::BuildHasher, hint::black_box};
+use foldhash::fast::RandomState;
+use indexmap::{
+    IndexMap,
+    map::raw_entry_v1::{RawEntryApiV1, RawEntryMut},
+};
 
-use arrayvec::ArrayVec;
-use foldhash::{HashMap, HashSet, fast::RandomState};
-use indexmap::{IndexMap, map::RawEntryApiV1};
-
-use crate::{Failure, Name, Reader, guess::Guess, prefetch::prefetch_after};
+use crate::{Failure, Name, Reader, guess::Guess};
 
 /// A hash of what an event says.
 pub type Digest = i64;
@@ -27,20 +27,31 @@ pub enum Index {
 
 pub(crate) struct Seen {
     index: Index,
-    /// Names in the open batch, in its order.
-    open: IndexMap<Name, Digest, RandomState>,
-    sealed: IndexMap<Name, Digest, RandomState>,
-    /// What the store had of the names that this step looked up.
-    stored: HashMap<Name, Digest>,
-    /// The names that this step looked up, here or in the store. Any other is taken to be new.
-    asked: HashSet<Name>,
+    /// The names that the open batch has met. A step puts all of its own in at once: in a loop that tight the
+    /// processor waits for several misses together.
+    open: IndexMap<Name, Known, RandomState>,
+    sealed: IndexMap<Name, Known, RandomState>,
+    /// Where the name lies that was last asked for. The next is mostly that or its neighbour, and needs no hashing.
+    last: usize,
+    /// How many names the open batch has taken.
+    taken: u32,
+    step: u32,
     guess: Guess,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Known {
+    /// What it is taken under, as far as is known.
+    digest: Option<Digest>,
+    /// If this batch took it, how many it had taken before. If not, the answer lasts only for its step.
+    position: Option<u32>,
+    step: u32,
 }
 
 impl Seen {
     pub fn new(index: Index) -> Self {
-        let (open, sealed, stored, asked, guess) = Default::default();
-        Self { index, open, sealed, stored, asked, guess }
+        let (open, sealed, guess) = Default::default();
+        Self { index, open, sealed, last: 0, taken: 0, step: 0, guess }
     }
 
     /// Prepares `digest` to answer for these names, until the step ends.
@@ -49,51 +60,73 @@ impl Seen {
         names: impl Iterator<Item = &'a Name>,
         reader: &mut dyn Reader,
     ) -> Result<(), Failure> {
-        let is_uncommitted = |name: &Name| self.open.contains_key(name) || self.sealed.contains_key(name);
-        let mut ask = |name: &Name| self.asked.insert(name.clone()) && !is_uncommitted(name);
-        let mut read = |names: &[Name]| reader.digests(self.index, names);
+        let unknown: Vec<_> = names.filter(|name| self.meet(name)).collect();
+        let mut read = |names: Vec<&Name>| {
+            let (mut found, mut rest) = (Vec::new(), Vec::new());
+            for name in names {
+                match self.sealed.get(name) {
+                    Some(&Known { digest: Some(digest), position: Some(_), .. }) => found.push((name.clone(), digest)),
+                    _ => rest.push(name.clone()),
+                }
+            }
+            if !rest.is_empty() {
+                found.append(&mut reader.digests(self.index, &rest)?);
+            }
+            Ok(found)
+        };
         let found = match self.index {
-            Index::EventIds => self.guess.look_up(names, |name| !ask(name), read)?,
+            Index::EventIds => self.guess.look_up(unknown, read)?,
             // Only applying takes a business key. After a wrong guess, a duplicate that called a service or was
             // rejected would never meet the index, so these are not guessed at.
-            Index::BusinessKeys => {
-                let names: Vec<_> = names.filter(|name| ask(name)).cloned().collect();
-                if names.is_empty() { Vec::new() } else { read(&names)? }
-            }
+            Index::BusinessKeys => read(unknown)?,
         };
-        self.stored.extend(found);
+        found.into_iter().for_each(|(name, digest)| self.open[&name].digest = Some(digest));
         Ok(())
     }
 
+    /// Notes the name as free, and returns true, unless there is an answer for it already.
+    fn meet(&mut self, name: &Name) -> bool {
+        let free = Known { step: self.step, ..Known::default() };
+        match self.open.raw_entry_mut_v1().from_key(name) {
+            RawEntryMut::Occupied(known) if known.get().position.is_some() || known.get().step == self.step => {
+                return false;
+            }
+            RawEntryMut::Occupied(mut outdated) => _ = outdated.insert(free),
+            RawEntryMut::Vacant(vacant) => _ = vacant.insert(name.clone(), free),
+        }
+        true
+    }
+
     /// The digest that the name is taken under, if it is.
-    pub fn digest(&self, name: &Name) -> Option<Digest> {
-        let name = self.asked.get(name)?;
-        self.open.get(name).or_else(|| self.sealed.get(name)).or_else(|| self.stored.get(name)).copied()
+    pub fn digest(&mut self, name: &Name) -> Option<Digest> {
+        self.find(name).and_then(|slot| self.open[slot].digest)
     }
 
-    pub fn is_stored(&self, name: &Name, digest: Digest) -> bool {
-        self.stored.get(name).is_some_and(|taken| repeats(digest, *taken))
-    }
-
-    /// Takes the name in the open batch, if it has not already, and returns its position there.
+    /// Takes the name in the open batch, if it has not already, and returns how many it had taken before that.
     pub fn take(&mut self, name: &Name, digest: Digest) -> usize {
-        prefetch_after(self.open.last().map(|(last, _)| last));
-        self.open.insert_full(name.clone(), digest).0
+        let slot = self.find(name).unwrap_or_else(|| self.open.insert_full(name.clone(), Known::default()).0);
+        let known = &mut self.open[slot];
+        known.digest = Some(digest);
+        let position = known.position.get_or_insert_with(|| {
+            self.taken += 1;
+            self.taken - 1
+        });
+        *position as usize
     }
 
-    /// Gets ready to take these names. In a loop this tight the processor waits for several misses at once.
-    pub fn expect<'a>(&self, names: impl Iterator<Item = &'a Name>) {
-        let hashes: ArrayVec<u64, 32> = names.take(32).map(|name| self.open.hasher().hash_one(name)).collect();
-        hashes.into_iter().for_each(|hash| _ = black_box(self.open.raw_entry_v1().index_from_hash(hash, |_| false)));
+    fn find(&mut self, name: &Name) -> Option<usize> {
+        let is_at = |slot: &usize| self.open.get_index(*slot).is_some_and(|(other, _)| other == name);
+        self.last = [self.last + 1, self.last].into_iter().find(is_at).or_else(|| self.open.get_index_of(name))?;
+        Some(self.last)
     }
 
     pub fn end_step(&mut self) {
-        self.asked.clear();
-        self.stored.clear();
+        self.step = self.step.wrapping_add(1);
     }
 
     pub fn seal(&mut self) {
         std::mem::swap(&mut self.open, &mut self.sealed);
+        self.taken = 0;
     }
 
     pub fn committed(&mut self) {
@@ -108,7 +141,7 @@ impl Seen {
     pub fn reset(&mut self) {
         self.open.clear();
         self.sealed.clear();
-        self.end_step();
+        self.taken = 0;
         self.guess.doubt();
     }
 }

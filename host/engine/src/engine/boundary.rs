@@ -11,7 +11,7 @@ pub enum Input {
     /// The partition has no event below this offset that has not been passed in: the rest are markers or gaps.
     Passed(SourceId, i64),
     /// A stored hint that is due, and its id.
-    Wake(i64, Hint),
+    Wake(i64, Box<Hint>),
     Reply(Box<(Call, Reply)>),
     Command(Box<Command>),
 }

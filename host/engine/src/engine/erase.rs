@@ -27,6 +27,6 @@ impl Engine {
     /// Drops every key that is in memory only to save a read, for when another lane has erased one.
     pub fn drop_cached(&mut self) {
         let committed = self.number - 1 - u64::from(self.sealed.is_some());
-        self.scope.keys.drop_until(committed, (self.number, &mut self.open.keys));
+        self.scope.keys.drop_until(committed);
     }
 }

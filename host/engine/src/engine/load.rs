@@ -5,7 +5,7 @@ use std::{collections::VecDeque, mem};
 use foldhash::HashSet;
 
 use super::{Engine, Failure, Input, Reader};
-use crate::{Envelope, Key, Name, Question, cache::Slot, prefetch};
+use crate::{Envelope, Key, Name, Question, cache::Slot, prefetch, seen::repeats};
 
 /// What suspended runs are waiting to be told.
 #[derive(Default)]
@@ -54,13 +54,14 @@ impl Engine {
         // Only an event's own key is ever guessed at. A key that something stored has named is sure to exist.
         let mut missing = Vec::new();
         let slots = inputs.map(|input| match input {
-            Input::Event(event) if !self.ids.is_stored(&event.id, event.digest) => {
+            Input::Event(event) if !self.ids.digest(&event.id).is_some_and(|taken| repeats(event.digest, taken)) => {
                 Some(self.scope.keys.assume_absent(&event.key, &mut missing))
             }
             _ => None,
         });
         let slots = slots.collect();
-        let found = self.new_keys.look_up(missing.iter(), |_| false, |names| reader.keys(names))?;
+        let read = |names: Vec<&Name>| reader.keys(&Vec::from_iter(names.into_iter().cloned()));
+        let found = self.new_keys.look_up(missing.iter().collect(), read)?;
         self.take_keys(found);
         self.load_wants(reader).map(|()| slots)
     }
@@ -75,9 +76,6 @@ impl Engine {
         if let Some((event, slot)) = ahead(1) {
             event.envelope().inspect(|envelope| prefetch(&*envelope.payload));
             self.scope.keys.at(slot).key.state.iter().for_each(|state| prefetch(&*state.json));
-        }
-        if slots.len().is_multiple_of(32) {
-            self.ids.expect(inputs.iter().filter_map(Input::event).map(|event| &event.id));
         }
     }
 

@@ -22,10 +22,7 @@ use foldhash::HashMap;
 
 use crate::{
     Batch, BreakerState, Clocks, Decoder, Handler, Index, Item, Name, Policy, Scope, Shelf, SourceId, Time,
-    breaker::Breaker,
-    cache::{Cache, Slot},
-    guess::Guess,
-    seen::Seen,
+    breaker::Breaker, cache::Cache, guess::Guess, seen::Seen,
 };
 
 pub struct Engine {
@@ -81,15 +78,12 @@ pub struct Engine {
 struct Draft {
     batch: Batch,
     inputs: Vec<Input>,
-    keys: Vec<Slot>,
     sources: BTreeSet<SourceId>,
     /// The events that wrote rows, kept when the batch itself has gone to the store.
     writers: Vec<Name>,
     /// Whether some of its events are not among `inputs`.
     has_let_go: bool,
     has_spent: bool,
-    /// Whether an id that was taken to be new is in it twice.
-    has_guessed_wrong: bool,
     started_at: Option<Time>,
     /// Events taken in, and runs of stored items.
     work: usize,
@@ -212,7 +206,7 @@ impl Engine {
         if self.has_changes() {
             self.open.started_at.get_or_insert(clocks.wall);
         }
-        if self.open.has_guessed_wrong { Err(Failure::Conflict) } else { Ok(()) }
+        Ok(())
     }
 
     /// The sealed batch is in the store.
@@ -234,7 +228,7 @@ impl Engine {
             self.scope.keys.update(slot, |_, entry| entry.inbox.trim(self.number - 1));
         }
         self.wary = self.wary.saturating_sub(1);
-        self.scope.keys.evict(self.number - 1, (self.number, &mut self.open.keys));
+        self.scope.keys.evict(self.number - 1);
         self.most_work = self.most_work.max(2 * sealed.work).min(Self::MOST_WORK);
         self.most_rows = self.most_rows.max(2 * batch.rows.len()).min(Self::MOST_ROWS);
     }

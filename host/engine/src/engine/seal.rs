@@ -23,8 +23,8 @@ impl Engine {
 
         // One hint for each partition, clock and second.
         let mut hints = BTreeMap::<_, Vec<_>>::new();
-        batch.keys.reserve(draft.keys.len());
-        let slots = mem::take(&mut draft.keys);
+        let slots = self.scope.keys.seal();
+        batch.keys.reserve(slots.len());
         for (index, &slot) in slots.iter().enumerate() {
             slots.get(index + 8).inspect(|slot| self.scope.keys.prefetch(**slot));
             let state = slots.get(index + 4).and_then(|slot| self.scope.keys.at(*slot).key.state.as_ref());

@@ -13,11 +13,8 @@ use crate::{
 impl Engine {
     /// Makes the open batch depend on a key, and so be fenced by the partition that led to it.
     pub(super) fn touch(&mut self, key: &Name, home: SourceId, changes: bool) -> &mut Entry {
-        let slot = self.scope.keys.find(key);
-        let entry = self.scope.keys.at(slot);
-        if entry.batch != self.number {
-            (entry.batch, entry.changed, entry.home) = (self.number, false, None);
-            self.open.keys.push(slot);
+        let (entry, is_first) = self.scope.keys.touch(key, self.number);
+        if is_first {
             self.open.bytes += size_of::<Entry>() + entry.key.weight();
         }
         if entry.home.replace(home) != Some(home) {
@@ -112,10 +109,7 @@ impl Engine {
         };
         let records = &mut self.open.batch.records;
         match records.get_mut(self.ids.take(id, event.digest)) {
-            Some(earlier) => {
-                self.open.has_guessed_wrong |= record.is_new;
-                *earlier = Record { is_new: earlier.is_new, ..record };
-            }
+            Some(earlier) => *earlier = Record { is_new: earlier.is_new, ..record },
             None => records.push(record),
         }
         prefetch_after(records.last());

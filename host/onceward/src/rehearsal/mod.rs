@@ -155,7 +155,7 @@ impl Rehearsal {
                 return Ok(());
             };
             self.now = self.now.max(hint.due);
-            self.settle([Input::Wake(id, hint)].into())?;
+            self.settle([Input::Wake(id, hint.into())].into())?;
         }
         Err(script::bad(format!("keys were woken {MOST_WAKES} times on the way to {}", rfc3339(to)))
             .fix("move the clock less far, or hold it with $clock"))

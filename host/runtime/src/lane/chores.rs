@@ -150,7 +150,7 @@ impl Lane {
                     if hints.is_empty() {
                         self.agenda = self.ports.store.agenda(&sources)?;
                     }
-                    hints.into_iter().rev().for_each(|(id, hint)| self.inputs.push_front(Input::Wake(id, hint)));
+                    hints.into_iter().rev().for_each(|(id, hint)| self.inputs.push_front(Input::Wake(id, hint.into())));
                 }
                 next = next.min(self.hint_due(Clock::Wall).max(now + 1));
             }

@@ -151,7 +151,7 @@ impl Rig {
     pub fn attend(&mut self) {
         let hints = self.lane.hints(&self.sources(), self.clocks()).unwrap();
         let commands = self.lane.commands(&self.sources()).unwrap();
-        let hints = hints.into_iter().map(|(id, hint)| Input::Wake(id, hint));
+        let hints = hints.into_iter().map(|(id, hint)| Input::Wake(id, hint.into()));
         self.run(hints.chain(commands.into_iter().map(|command| Input::Command(command.into()))).collect());
     }
 
