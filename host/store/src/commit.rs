@@ -3,13 +3,15 @@
 //! Partitions are locked first, then keys, each in one order. Whatever comes after is written under its key's lock,
 //! which is what gives a key's outbox rows their order.
 
-use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Name, Record, prefetch};
+use onceward_engine::{Attempt, Batch, Item, ItemWrite, KeyWrite, Record};
 
 use crate::{
     Error, Result,
     codec::{json, pack_headers},
     db::{Cell, Db, cells},
-    erasure, tables,
+    erasure,
+    named::in_index_order,
+    tables,
 };
 
 pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
@@ -209,22 +211,6 @@ fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
          WHERE i.pipeline {ours} AND i.key = input.key AND i.seq = input.seq"
     ));
     db.execute_over("pipeline, key, seq", finished, &format!("DELETE FROM onceward_items WHERE id {ids}")).map(drop)
-}
-
-/// In this order neighbours share pages, and two hosts cannot wait for each other.
-pub(crate) fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSizeIterator<Item = &T> {
-    // The first 32 bytes, as numbers, settle nearly every comparison without a look at the row.
-    let start = |name: &str| {
-        let (mut bytes, length) = ([[0; 16]; 2], name.len().min(32));
-        bytes.as_flattened_mut()[..length].copy_from_slice(&name.as_bytes()[..length]);
-        bytes.map(u128::from_be_bytes).into()
-    };
-    let mut rows: Vec<((u128, u128), _)> = rows.into_iter().map(|row| (start(name(row)), row)).collect();
-    rows.sort_by(|(one, row), (other, next)| one.cmp(other).then_with(|| name(row).cmp(name(next))));
-    (0..rows.len()).map(move |index| {
-        rows.get(index + 8).inspect(|(_, row)| prefetch(*row));
-        rows[index].1
-    })
 }
 
 pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {

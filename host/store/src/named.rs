@@ -1,9 +1,9 @@
-//! Reads ids and keys in bulk, by their names.
+//! Ids and keys in bulk: the order that they go to the store in, and reads by their names.
 
-use onceward_engine::{Digest, Index, Key, Name};
+use onceward_engine::{Digest, Index, Key, Name, prefetch};
 
 use crate::{
-    Result, codec, commit,
+    Result, codec,
     db::{Db, Row, cells},
 };
 
@@ -37,6 +37,22 @@ fn named<T: Row>(
             db.equals("input.pipeline")
         )
     };
-    let names = commit::in_index_order(names.iter().collect(), |name| name);
+    let names = in_index_order(names.iter().collect(), |name| name);
     db.all_over("pipeline, name", names.map(|name| cells![pipeline, name]), &format!("SELECT {what} FROM {rows}"))
+}
+
+/// In this order neighbours share pages, and two hosts cannot wait for each other.
+pub(crate) fn in_index_order<T>(rows: Vec<&T>, name: impl Fn(&T) -> &Name) -> impl ExactSizeIterator<Item = &T> {
+    // The first 32 bytes, as numbers, settle nearly every comparison without a look at the row.
+    let start = |name: &str| {
+        let (mut bytes, length) = ([[0; 16]; 2], name.len().min(32));
+        bytes.as_flattened_mut()[..length].copy_from_slice(&name.as_bytes()[..length]);
+        bytes.map(u128::from_be_bytes).into()
+    };
+    let mut rows: Vec<((u128, u128), _)> = rows.into_iter().map(|row| (start(name(row)), row)).collect();
+    rows.sort_by(|(one, row), (other, next)| one.cmp(other).then_with(|| name(row).cmp(name(next))));
+    (0..rows.len()).map(move |index| {
+        rows.get(index + 8).inspect(|(_, row)| prefetch(*row));
+        rows[index].1
+    })
 }

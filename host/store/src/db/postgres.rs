@@ -100,8 +100,9 @@ fn arrays<'a, R: AsRef<[Cell<'a>]>>(rows: &[R]) -> sqlx::Result<(String, PgArgum
         }
         .map_err(sqlx::Error::Encode)?;
     }
-    let arrays: Vec<_> = (1..=arguments.len()).map(|number| format!("${number}")).collect();
-    Ok((format!("SELECT * FROM unnest({})", arrays.join(", ")), arguments))
+    // Here they yield a row at a time. After `FROM`, each array would first be copied into a table of its own.
+    let columns: Vec<_> = (1..=arguments.len()).map(|number| format!("unnest(${number})")).collect();
+    Ok((format!("SELECT {}", columns.join(", ")), arguments))
 }
 
 /// `COPY` in its binary format. It is sent in pieces, so that the server works on one while the next is written.
@@ -130,16 +131,19 @@ pub(super) async fn copy<'a, R: AsRef<[Cell<'a>]>>(
 fn encode(row: &[Cell], piece: &mut Vec<u8>) {
     piece.extend_from_slice(&(row.len() as i16).to_be_bytes());
     for cell in row {
-        let mut field = |bytes: &[u8]| {
-            piece.extend_from_slice(&(bytes.len() as i32).to_be_bytes());
-            piece.extend_from_slice(bytes);
-        };
         match cell {
-            Cell::Integer(Some(integer)) => field(&integer.to_be_bytes()),
-            Cell::Real(Some(real)) => field(&real.to_be_bytes()),
-            Cell::Text(Some(text)) => field(text.as_bytes()),
-            Cell::Bytes(Some(bytes)) => field(bytes),
+            Cell::Integer(Some(integer)) => field(&integer.to_be_bytes(), piece),
+            Cell::Real(Some(real)) => field(&real.to_be_bytes(), piece),
+            Cell::Text(Some(text)) => field(text.as_bytes(), piece),
+            Cell::Bytes(Some(bytes)) => field(bytes, piece),
             _ => piece.extend_from_slice(&(-1_i32).to_be_bytes()),
         }
     }
+}
+
+/// Inlined, so that a number is copied without a call.
+#[inline(always)]
+fn field(bytes: &[u8], piece: &mut Vec<u8>) {
+    piece.extend_from_slice(&(bytes.len() as i32).to_be_bytes());
+    piece.extend_from_slice(bytes);
 }
