@@ -26,7 +26,7 @@ use host::Host;
 use runtimes::Runtimes;
 pub use unfit::Unfit;
 use wasmtime::{
-    Cache, CacheConfig, Config, Engine, Memory, MemoryType, Store, WasmBacktraceDetails,
+    Cache, CacheConfig, Config, Engine, WasmBacktraceDetails,
     component::{HasSelf, Linker},
     error::Context,
 };
@@ -53,7 +53,7 @@ impl Sandbox {
 
 fn engine(cache: Option<&Path>) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
-    config.epoch_interruption(true).max_wasm_stack(limits::STACK.0);
+    config.epoch_interruption(true).max_wasm_stack(limits::STACK.0).allocation_strategy(limits::pool());
     config.wasm_backtrace_details(WasmBacktraceDetails::Disable);
     // Only the debug log shows a trap's backtrace, and a flood of poison would pay for each.
     if !tracing::enabled!(target: "plugin", tracing::Level::DEBUG) {
@@ -67,9 +67,7 @@ fn engine(cache: Option<&Path>) -> wasmtime::Result<Engine> {
         let cache = Cache::new(settings).with_context(|| format!("cannot cache plugins in {}", folder.display()))?;
         config.cache(Some(cache));
     }
-    let engine = Engine::new(&config)?;
-    // Better to say so now than to blame the first plugin.
-    Memory::new(&mut Store::new(&engine, ()), MemoryType::new(1, None)).context(limits::NO_ADDRESS_SPACE)?;
+    let engine = Engine::new(&config).context(limits::NO_ADDRESS_SPACE)?;
     limits::keep_time(&engine).context("cannot start the thread that times plugins")?;
     Ok(engine)
 }

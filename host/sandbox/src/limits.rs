@@ -3,7 +3,7 @@
 use std::{io, thread, time::Duration};
 
 use onceward_engine::{Size, Span};
-use wasmtime::{Engine, ResourceLimiter};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig, ResourceLimiter};
 
 /// Guests run on their caller's stack, so this stays well under the 2 MiB of a Rust thread.
 pub const STACK: Size = Size(512 << 10);
@@ -11,10 +11,26 @@ pub const STACK: Size = Size(512 << 10);
 /// Even an empty one reserves address space, and a nearly empty one can take a large image to compile.
 pub const MEMORIES: usize = 16;
 
-pub const NO_ADDRESS_SPACE: &str = "cannot make an instance of a plugin, each of which reserves a little over 4 GiB \
-    of address space; raise `ulimit -v`, or free some memory";
+const TABLES: usize = 16;
+const TABLE_ELEMENTS: usize = 65_536;
+/// In one host at one time. Most plugins have one memory, and two or three tables.
+const ALL_MEMORIES: u32 = 512;
+
+pub const NO_ADDRESS_SPACE: &str =
+    "cannot reserve address space for plugins, which takes a little over 2 TiB and no memory; raise `ulimit -v`";
 
 const TICK_MILLIS: u64 = 20;
+
+/// Each trap costs a fresh instance. To map one and unmap it again takes the kernel as long as dozens of events take us,
+/// so instances take turns in slots that stay mapped, and only the pages that one has written are wiped after it.
+pub fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_memories(ALL_MEMORIES).total_tables(3 * ALL_MEMORIES).total_core_instances(u32::MAX);
+    pool.max_memories_per_module(MEMORIES as u32).max_tables_per_module(TABLES as u32).table_elements(TABLE_ELEMENTS);
+    pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(256 << 10).table_keep_resident(64 << 10);
+    pool.max_unused_warm_slots(16);
+    pool
+}
 
 /// Advances the engine's epoch for as long as the engine lives. Time is counted in these ticks, not by a clock, so a
 /// process that was frozen does not blame the guest that it was running.
@@ -86,5 +102,9 @@ impl ResourceLimiter for Memory {
 
     fn memories(&self) -> usize {
         MEMORIES
+    }
+
+    fn tables(&self) -> usize {
+        TABLES
     }
 }
