@@ -77,7 +77,9 @@ const CONSUMER: &[(&str, &str)] = &[
     ("queued.min.messages", "20000"),
     ("queued.max.messages.kbytes", "8192"),
     ("fetch.max.bytes", "1048576"),
-    ("fetch.queue.backoff.ms", "10"),
+    // Each partition waits this long on a timer of its own. Any longer, and they fall out of step: some run far ahead,
+    // and a fetch for only those that have ended holds up the others for all of `fetch.wait.max.ms`.
+    ("fetch.queue.backoff.ms", "1"),
     // Kafka answers a waiting fetch as soon as it has data, so a long wait adds no latency and makes idling cheap.
     ("fetch.wait.max.ms", "500"),
     ("fetch.error.backoff.ms", "100"),
