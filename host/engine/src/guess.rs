@@ -13,11 +13,12 @@ pub(crate) struct Guess {
     /// Names in a row that were not recent and, as far as is known, not in the store.
     run: u64,
     run_needed: u64,
+    is_reading: bool,
 }
 
 impl Default for Guess {
     fn default() -> Self {
-        Self { recent: Recent::default(), run: 0, run_needed: Self::SHORTEST_RUN }
+        Self { recent: Recent::default(), run: 0, run_needed: Self::SHORTEST_RUN, is_reading: false }
     }
 }
 
@@ -27,6 +28,7 @@ impl Guess {
     /// A miss that a look-up catches asks for a run this many times the one that it ended. The keys that were open at a
     /// restart come back at ever longer intervals, and each would otherwise cost a batch.
     const MARGIN: u64 = 16;
+    const MANY: usize = 256;
 
     /// Reads those of the names that cannot be taken as new, and returns what was found.
     pub fn look_up<T, E>(
@@ -41,6 +43,7 @@ impl Guess {
         let doubtful = || names.iter().zip(&met).filter(|(_, met)| **met || !trusts);
 
         let asked: Vec<_> = doubtful().map(|(name, _)| *name).collect();
+        self.is_reading = asked.len() >= Self::MANY.max(names.len() / 2);
         let found = if asked.is_empty() { Vec::new() } else { read(asked)? };
         let stored: HashSet<_> = found.iter().map(|(name, _)| name).collect();
         self.run += met.iter().filter(|met| !**met).count() as u64;
@@ -53,6 +56,11 @@ impl Guess {
             self.run = self.run_needed;
         }
         Ok(found)
+    }
+
+    /// Whether the last look-up was of many names, and had to read most of them.
+    pub fn is_reading(&self) -> bool {
+        self.is_reading
     }
 
     /// A commit failed, perhaps for a wrong guess.

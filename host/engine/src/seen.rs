@@ -97,6 +97,10 @@ impl Seen {
         true
     }
 
+    pub fn is_reading(&self) -> bool {
+        self.guess.is_reading()
+    }
+
     /// The digest that the name is taken under, if it is.
     pub fn digest(&mut self, name: &Name) -> Option<Digest> {
         self.find(name).and_then(|slot| self.open[slot].digest)

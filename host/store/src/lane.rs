@@ -2,7 +2,11 @@
 
 use std::{
     ops::Range,
-    sync::mpsc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+        mpsc,
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -16,6 +20,7 @@ use onceward_runtime::{Agenda, Claim, Mailbox, Note, Stop};
 use crate::{
     Actor, Error, PipelineStore, Result,
     admin::{among, key_commands},
+    ahead::Ahead,
     codec, commit,
     db::{Db, Pool, Transaction, cells},
     fresh_token,
@@ -37,27 +42,45 @@ pub struct LaneStore {
     /// The next commit's transaction, begun early to hold the pipeline's lock.
     exclusive: Option<Transaction>,
     commits: mpsc::Sender<(Batch, Option<Transaction>)>,
+    /// Rises whenever what was read ahead may have become outdated.
+    era: Arc<AtomicU64>,
+    ids_ahead: Ahead<Digest>,
+    keys_ahead: Ahead<Key>,
 }
 
 impl PipelineStore {
     /// Starts the thread that commits, which ends with the lane. `host` is shown as its partitions' owner.
     pub fn lane(&self, decoder: Decoder, host: &str, mailbox: Mailbox) -> std::io::Result<LaneStore> {
         let (commits, batches) = mpsc::channel::<(Batch, _)>();
-        let pipeline = self.clone();
+        let era = Arc::<AtomicU64>::default();
+        let (pipeline, committer_era) = (self.clone(), era.clone());
         thread::Builder::new().name("commit".into()).spawn(move || {
             for (batch, exclusive) in batches {
                 let commit = std::panic::AssertUnwindSafe(|| pipeline.commit(&batch, exclusive));
                 let result = std::panic::catch_unwind(commit)
                     .unwrap_or_else(|_| Err(Error::Unavailable("a commit panicked".into())));
+                committer_era.fetch_add(1, SeqCst);
                 _ = mailbox.send(Note::Committed(batch.into(), result.map_err(Failure::from)));
             }
         })?;
-        Ok(LaneStore { pipeline: self.clone(), decoder, host: host.into(), exclusive: None, commits })
+        let (pipeline, host, (ids_ahead, keys_ahead)) = (self.clone(), host.into(), Default::default());
+        Ok(LaneStore { pipeline, decoder, host, exclusive: None, commits, era, ids_ahead, keys_ahead })
     }
 
     /// How long the lane has been waiting for an answer, if it is. Meanwhile it can say nothing itself.
     pub fn lane_wait(&self) -> Option<Duration> {
         self.asked_at.lock().map(|at| at.elapsed())
+    }
+
+    fn wait<T>(&self, work: impl FnOnce(&Pool) -> Result<T>) -> Answer<T> {
+        *self.asked_at.lock() = Some(Instant::now());
+        let result = work(&self.pool);
+        *self.asked_at.lock() = None;
+        Ok(result?)
+    }
+
+    fn read_named<T>(&self, names: &[Name], read: Read<T>) -> Result<Vec<(Name, T)>> {
+        if names.is_empty() { Ok(Vec::new()) } else { self.pool.read(|db| read(db, self.id, names)) }
     }
 
     fn commit(&self, batch: &Batch, exclusive: Option<Transaction>) -> Result<()> {
@@ -77,30 +100,49 @@ impl PipelineStore {
 
 impl LaneStore {
     fn read<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
-        self.wait(|pool| pool.read(|db| work(db, self.pipeline.id)))
+        self.pipeline.wait(|pool| pool.read(|db| work(db, self.pipeline.id)))
     }
 
     fn write<T>(&self, work: impl FnOnce(&mut Db, i64) -> Result<T>) -> Answer<T> {
-        self.wait(|pool| pool.write(|db| work(db, self.pipeline.id)))
+        self.pipeline.wait(|pool| pool.write(|db| work(db, self.pipeline.id)))
     }
 
-    fn wait<T>(&self, work: impl FnOnce(&Pool) -> Result<T>) -> Answer<T> {
-        *self.pipeline.asked_at.lock() = Some(Instant::now());
-        let result = work(&self.pipeline.pool);
-        *self.pipeline.asked_at.lock() = None;
-        Ok(result?)
+    /// If no thread can be had, the names are read when they are asked for.
+    fn read_ahead<T: Send + 'static>(&self, names: Vec<Name>, read: Read<T>) -> Ahead<T> {
+        let pipeline = self.pipeline.clone();
+        Ahead::start(self.era.load(SeqCst), names, move |names| pipeline.read_named(names, read)).unwrap_or_default()
     }
 }
 
+type Read<T> = fn(&mut Db, i64, &[Name]) -> Result<Vec<(Name, T)>>;
 type Answer<T> = std::result::Result<T, Failure>;
+
+fn read_ids(db: &mut Db, pipeline: i64, names: &[Name]) -> Result<Vec<(Name, Digest)>> {
+    read_digests(db, pipeline, Index::EventIds, names)
+}
 
 impl Reader for LaneStore {
     fn digests(&mut self, index: Index, names: &[Name]) -> Answer<Vec<(Name, Digest)>> {
-        self.read(|db, pipeline| read_digests(db, pipeline, index, names))
+        let (pipeline, era) = (&self.pipeline, self.era.load(SeqCst));
+        match index {
+            Index::EventIds => {
+                pipeline.wait(|_| self.ids_ahead.answer(era, names, |names| pipeline.read_named(names, read_ids)))
+            }
+            Index::BusinessKeys => self.read(|db, pipeline| read_digests(db, pipeline, index, names)),
+        }
     }
 
     fn keys(&mut self, names: &[Name]) -> Answer<Vec<(Name, Key)>> {
-        self.read(|db, pipeline| read_keys(db, pipeline, names))
+        let (pipeline, era) = (&self.pipeline, self.era.load(SeqCst));
+        pipeline.wait(|_| self.keys_ahead.answer(era, names, |names| pipeline.read_named(names, read_keys)))
+    }
+
+    fn expect_ids(&mut self, names: Vec<Name>) {
+        self.ids_ahead = self.read_ahead(names, read_ids);
+    }
+
+    fn expect_keys(&mut self, names: Vec<Name>) {
+        self.keys_ahead = self.read_ahead(names, read_keys);
     }
 
     fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Answer<Vec<Item>> {
@@ -129,6 +171,7 @@ impl Reader for LaneStore {
 
 impl onceward_runtime::Store for LaneStore {
     fn claim(&mut self, partitions: &[Partition]) -> Answer<Vec<Claim>> {
+        self.era.fetch_add(1, SeqCst);
         if self.pipeline.pool.is_postgres() {
             // A host that froze in the middle of a COPY is not idle, so no timeout of the server's ends its locks.
             let evict = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -308,13 +351,14 @@ impl onceward_runtime::Store for LaneStore {
     }
 
     fn set_exclusive(&mut self, exclusive: bool) -> Answer<()> {
+        self.era.fetch_add(1, SeqCst);
         match self.exclusive.take() {
             Some(held) if exclusive => self.exclusive = Some(held),
-            Some(held) => self.wait(|pool| pool.finish(held, |_| Ok(())))?,
+            Some(held) => self.pipeline.wait(|pool| pool.finish(held, |_| Ok(())))?,
             // An SQLite store has one host, so there is nobody to exclude.
             None if exclusive && self.pipeline.pool.is_postgres() => {
                 let lock = self.pipeline.lock(Lock::Exclusive);
-                self.exclusive = Some(self.wait(|pool| pool.begin(&lock))?);
+                self.exclusive = Some(self.pipeline.wait(|pool| pool.begin(&lock))?);
             }
             None => {}
         }

@@ -3,6 +3,7 @@
 //! Every call blocks, with a deadline. Call from a thread of your own, never from an async task.
 
 mod admin;
+mod ahead;
 mod archive;
 mod codec;
 mod commit;

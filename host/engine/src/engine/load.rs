@@ -66,6 +66,18 @@ impl Engine {
         self.load_wants(reader).map(|()| slots)
     }
 
+    /// If this step had to read most of its ids or keys, so will the next. That can go on while this one is handled.
+    pub(super) fn read_ahead<'a>(&self, later: impl Iterator<Item = &'a Input> + Clone, reader: &mut dyn Reader) {
+        let events = later.take(self.stride).filter_map(Input::event);
+        if self.ids.is_reading() {
+            reader.expect_ids(events.clone().map(|event| event.id.clone()).collect());
+        }
+        if self.new_keys.is_reading() {
+            let keys = events.map(|event| &event.key).filter(|key| self.scope.keys.get(key).is_none());
+            reader.expect_keys(distinct(keys.cloned().collect()));
+        }
+    }
+
     /// Sends for the memory that the next few events will need: first what leads to the rest, and then the rest.
     pub(super) fn look_ahead(&mut self, inputs: &VecDeque<Input>, slots: &[Option<Slot>]) {
         let ahead = |by: usize| Some((inputs.get(by)?.event()?, (*slots.get(by)?)?));

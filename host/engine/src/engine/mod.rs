@@ -168,6 +168,7 @@ impl Engine {
         });
         let offered = offered.count();
         let slots = self.load_for(inputs.range(..offered), reader)?;
+        self.read_ahead(inputs.range(offered..), reader);
         for (index, slot) in slots.iter().enumerate() {
             if self.room() == 0 || !self.takes(&inputs[0]) {
                 break;
@@ -308,6 +309,11 @@ impl Engine {
         self.room().min(self.stride)
     }
 
+    /// How many it could use: while it waits for the store, it sends for what the step after will need.
+    pub fn reach(&self) -> usize {
+        self.appetite() * if self.ids.is_reading() || self.new_keys.is_reading() { 2 } else { 1 }
+    }
+
     fn room(&self) -> usize {
         let Draft { batch, work, bytes, micros, .. } = &self.open;
         let is_full = *bytes >= Self::MOST_BYTES
@@ -357,10 +363,10 @@ impl Engine {
     }
 
     /// When the open batch began, if it could take more and nothing but its events waits for its commit. It must be
-    /// smaller than the backlog too: the last commit has no other work beside it, so it had better be short.
+    /// well below the backlog too: the last commits have no other work beside them, so they had better be short.
     pub fn filling_since(&self, backlog: usize) -> Option<Time> {
         let Draft { batch, started_at, has_spent, work, .. } = &self.open;
-        started_at.filter(|_| self.room() > 0 && *work < backlog && batch.calls.is_empty() && !has_spent)
+        started_at.filter(|_| self.room() > 0 && 4 * *work < backlog && batch.calls.is_empty() && !has_spent)
     }
 
     /// The offset that is to be taken in next, committed or not.

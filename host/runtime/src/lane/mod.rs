@@ -224,7 +224,7 @@ impl Lane {
 
     /// Moves events from the feed to the inputs, as far as backpressure and rate control allow.
     fn fetch(&mut self, now: Time) -> Time {
-        let wanted = self.engine.appetite().saturating_sub(self.inputs.len());
+        let wanted = self.engine.reach().saturating_sub(self.inputs.len());
         if wanted == 0 || !self.engine.admits() || self.backpressure().is_some() {
             return Time::MAX;
         }
