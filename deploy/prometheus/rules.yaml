@@ -53,7 +53,7 @@ groups:
       - alert: OncewardStalled
         expr: >-
           max by (pipeline) (onceward_hindered{
-            cause=~"broker-unreachable|group-in-use|group-trouble|joining|outage|restarting|store-.+"
+            cause=~"broker-unreachable|contended|group-in-use|group-trouble|joining|outage|restarting|store-.+"
           })
         for: 2m
         labels: { severity: page }

@@ -12,8 +12,16 @@ use crate::{
 };
 
 /// The reasons for not moving that nobody chose. Lag may not show them: a host without its broker cannot measure it.
-const STALLS: [&str; 7] =
-    ["broker-unreachable", "group-in-use", "group-trouble", "joining", "outage", "restarting", "store-slow"];
+const STALLS: [&str; 8] = [
+    "broker-unreachable",
+    "contended",
+    "group-in-use",
+    "group-trouble",
+    "joining",
+    "outage",
+    "restarting",
+    "store-slow",
+];
 const AT_ONCE: Option<Span> = Some(Span(0));
 
 pub struct Sighting {
