@@ -142,6 +142,12 @@ fn it_finds_risks_before_any_host_has_run() {
 }
 
 #[test]
+fn a_dry_run_needs_no_emit_topic() {
+    let (_pipeline, config) = sound(1, "emit = ['no-output']\ndry_run = true");
+    assert_eq!(doctor(&config, &[]).0, [""; 0]);
+}
+
+#[test]
 fn it_counts_the_hosts_that_are_running() {
     let (_pipeline, config) = sound(1, "");
     let hosts = [Host::start(&config), Host::start(&config)];

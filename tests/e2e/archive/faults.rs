@@ -125,3 +125,20 @@ fn a_folder_that_takes_no_file_raises_an_alarm_and_does_not_hold_up_the_pipeline
     });
     assert_says(host.cli(&["archive", "status"]).ok(), &[&pipeline.topic, "forever"]);
 }
+
+#[test]
+fn a_partition_with_no_leader_pauses_alone() {
+    let archive = Archive::in_folder(Store::sqlite(), 3);
+    let Pipeline { topic, broker, .. } = &archive.pipeline;
+    archive.pipeline.send(mixed(0..30).zip((0..3).cycle()).map(|(record, partition)| record.partition(partition)));
+    let lead = |leader| broker.cluster().partition_leader(topic, 1, leader).unwrap();
+    lead(None);
+
+    let host = Host::start(&archive.quick());
+    host.wait_until("the other two to be archived", || archive.position() == 20);
+    assert_says(wait_alarm(&host, "archive-paused"), &[&format!("{topic}/1"), "no leader"]);
+
+    lead(Some(1));
+    archive.assert_exact();
+    host.wait_until("the alarm to end", || host.get("/v1/archive").ok()["alarms"] == json!([]));
+}
