@@ -100,7 +100,7 @@ impl Engine {
         self.open.has_spent = true;
         self.open.work += 1;
         self.open.batch.spent_commands.push(id);
-        self.last_stamp = (self.last_stamp + 1).max(self.clocks.wall * 1000);
+        let at = self.stamp();
         self.open.batch.attempts.push(Attempt {
             id: audit_id,
             key,
@@ -109,7 +109,7 @@ impl Engine {
             outcome,
             deployment: 0,
             number: 1,
-            at: self.last_stamp,
+            at,
             micros: 0,
             fault: None,
         });

@@ -139,7 +139,6 @@ impl Engine {
     }
 
     fn attempt(&mut self, item: &Item, id: &Name, outcome: Outcome, micros: u32) -> Attempt {
-        self.last_stamp = (self.last_stamp + 1).max(self.clocks.wall * 1000);
         Attempt {
             id: id.clone(),
             key: item.key.clone(),
@@ -148,9 +147,15 @@ impl Engine {
             outcome,
             deployment: self.deployment,
             number: item.life.attempts.max(1),
-            at: self.last_stamp,
+            at: self.stamp(),
             micros,
             fault: None,
         }
+    }
+
+    /// The time of an attempt, in microseconds. Each is later than the last, so that the audit keeps their order.
+    pub(super) fn stamp(&mut self) -> i64 {
+        self.last_stamp = (self.last_stamp + 1).max(self.clocks.wall * 1000);
+        self.last_stamp
     }
 }
