@@ -1,6 +1,6 @@
 //! All that one transaction writes.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
@@ -133,17 +133,26 @@ pub struct Hint {
     pub keys: Vec<Name>,
 }
 
-impl Hint {
+/// Gathers keys into one hint for each partition, clock and second.
+#[derive(Default)]
+pub struct Wakes(BTreeMap<(SourceId, Clock, Time), Vec<(Time, Name)>>);
+
+impl Wakes {
     /// So that hints can be read in pages of a known size.
     const MOST_KEYS: usize = 256;
 
-    /// For keys that are due at much the same time.
-    pub fn gather(source: SourceId, clock: Clock, keys: &[(Time, Name)]) -> impl Iterator<Item = Self> {
-        keys.chunks(Self::MOST_KEYS).map(move |keys| Self {
-            source,
-            clock,
-            due: keys.iter().map(|(at, _)| *at).max().unwrap_or_default(),
-            keys: keys.iter().map(|(_, key)| key.clone()).collect(),
+    pub fn add(&mut self, source: SourceId, clock: Clock, at: Time, key: &Name) {
+        self.0.entry((source, clock, at / 1000)).or_default().push((at, key.clone()));
+    }
+
+    pub fn hints(&self) -> impl Iterator<Item = Hint> {
+        self.0.iter().flat_map(|(&(source, clock, _), keys)| {
+            keys.chunks(Self::MOST_KEYS).map(move |keys| Hint {
+                source,
+                clock,
+                due: keys.iter().map(|(at, _)| *at).max().unwrap_or_default(),
+                keys: keys.iter().map(|(_, key)| key.clone()).collect(),
+            })
         })
     }
 }

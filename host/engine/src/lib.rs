@@ -31,7 +31,7 @@ mod trace;
 mod trial;
 mod units;
 
-pub use batch::{Advance, Attempt, Batch, Erasure, Hint, ItemWrite, KeyWrite, Outcome, Record, RowWrites};
+pub use batch::{Advance, Attempt, Batch, Erasure, Hint, ItemWrite, KeyWrite, Outcome, Record, RowWrites, Wakes};
 pub use breaker::BreakerState;
 pub use decode::{Decoder, time};
 pub use engine::{Action, Command, Engine, Failure, Input, KeyChange, KeyCommand, Position, Reader, Task};

@@ -1,9 +1,9 @@
 //! Closes the open batch: each key that it touched is written once, as it now stands.
 
-use std::{collections::BTreeMap, mem};
+use std::mem;
 
 use super::Engine;
-use crate::{Advance, Batch, Clock, Hint, ItemWrite, KeyWrite, prefetch};
+use crate::{Advance, Batch, Clock, ItemWrite, KeyWrite, Wakes, prefetch};
 
 impl Engine {
     /// Returns the open batch, unless it is empty or the last one is still on its way.
@@ -21,8 +21,7 @@ impl Engine {
             batch.progress.push(Advance { source: position.source.clone(), fence, next_offset: position.next_offset });
         }
 
-        // One hint for each partition, clock and second.
-        let mut hints = BTreeMap::<_, Vec<_>>::new();
+        let mut wakes = Wakes::default();
         let slots = self.scope.keys.seal();
         batch.keys.reserve(slots.len());
         for (index, &slot) in slots.iter().enumerate() {
@@ -39,7 +38,7 @@ impl Engine {
                         let hinted = &mut entry.key.wakes[clock as usize];
                         match next {
                             Some(at) if hinted.is_some_and(|hinted| hinted <= at) => continue,
-                            Some(at) => hints.entry((home, clock, at / 1000)).or_default().push((at, name.clone())),
+                            Some(at) => wakes.add(home, clock, at, name),
                             None => {}
                         }
                         *hinted = next;
@@ -52,9 +51,7 @@ impl Engine {
                 KeyWrite { name: name.clone(), expected, key: entry.key.clone() }
             }));
         }
-        for ((source, clock, _), keys) in hints {
-            batch.hints.extend(Hint::gather(source, clock, &keys));
-        }
+        batch.hints.extend(wakes.hints());
 
         self.seal_erasures(&mut batch);
         self.ids.seal();

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, mem};
 
 use onceward_engine::{
     Attempt, Batch, Clock, Hint, Index, Key, KeyWrite, Message, NO_DIGEST, Name, Record, SourceId, State, Time, Timer,
+    Wakes,
 };
 use onceward_runtime::now;
 use schemars::JsonSchema;
@@ -221,17 +222,16 @@ impl Import<'_> {
     }
 
     fn hints(&mut self, writes: &[KeyWrite]) -> Result<Vec<Hint>> {
-        let mut wakes = BTreeMap::<_, Vec<_>>::new();
-        for KeyWrite { name, key, .. } in writes {
-            for (clock, at) in Clock::ALL.into_iter().zip(key.wakes).filter_map(|(clock, at)| Some((clock, at?))) {
-                wakes.entry((clock, at / 1000)).or_default().push((at, name.clone()));
-            }
-        }
-        if wakes.is_empty() {
+        if writes.iter().all(|write| write.key.wakes == [None, None]) {
             return Ok(Vec::new());
         }
-        let home = self.home()?;
-        Ok(wakes.iter().flat_map(|((clock, _), keys)| Hint::gather(home, *clock, keys)).collect())
+        let (home, mut wakes) = (self.home()?, Wakes::default());
+        for KeyWrite { name, key, .. } in writes {
+            for (clock, at) in Clock::ALL.into_iter().zip(key.wakes).filter_map(|(clock, at)| Some((clock, at?))) {
+                wakes.add(home, clock, at, name);
+            }
+        }
+        Ok(wakes.hints().collect())
     }
 
     /// An import does not say which partition a key is of. Any lane may wake any key, so the first partition serves.
