@@ -36,6 +36,8 @@ pub struct Timer {
 }
 
 impl Timer {
+    pub const MOST_PER_KEY: usize = 1000;
+
     /// When it fires, on the caught-up clock. One that was set in the past still waits for what had been produced
     /// by the time that it was set.
     pub fn ripe_at(&self) -> Time {

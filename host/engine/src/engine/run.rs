@@ -11,7 +11,6 @@ use crate::{
 /// How often one attempt may be suspended. Each time, the handler starts again from the top.
 const MOST_RERUNS: u32 = 1000;
 const MOST_CALLS: usize = 32;
-const MOST_TIMERS: usize = 1000;
 /// How many of one key's items run before the next key in line has its turn.
 const RUNS_PER_TURN: usize = 128;
 
@@ -236,14 +235,14 @@ impl Engine {
         let entry = self.scope.keys.entry(&item.key);
         if !effects.timers.is_empty() {
             let timers = &mut entry.key.timers;
-            let before = (timers.len() + effects.timers.len() > MOST_TIMERS).then(|| timers.clone());
+            let before = (timers.len() + effects.timers.len() > Timer::MOST_PER_KEY).then(|| timers.clone());
             for (name, due) in effects.timers.drain(..) {
                 timers.retain(|timer| timer.name != name);
                 timers.extend(due.map(|due| Timer { name, due, set_at: self.clocks.wall }));
             }
-            if let Some(before) = before.filter(|_| timers.len() > MOST_TIMERS) {
+            if let Some(before) = before.filter(|_| timers.len() > Timer::MOST_PER_KEY) {
                 *timers = before;
-                return Err(Fault::new("too-many-effects", format!("a key may have {MOST_TIMERS} timers")));
+                return Err(Fault::new("too-many-effects", format!("a key may have {} timers", Timer::MOST_PER_KEY)));
             } else if timers.is_empty() {
                 *timers = Vec::new();
             }

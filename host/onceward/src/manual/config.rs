@@ -98,7 +98,7 @@ fn the_fixed_limits_in_the_manual_are_the_real_ones() {
     let page = read("docs/configuration.md");
     for (row, file, name) in [
         ("A key, an event id", "engine/src/name.rs", "MAX"),
-        ("A key's timers", "engine/src/engine/run.rs", "MOST_TIMERS"),
+        ("A key's timers", "engine/src/key.rs", "MOST_PER_KEY"),
         ("A key's timers", "engine/src/decide.rs", "CROWD"),
         ("Service calls", "engine/src/engine/run.rs", "MOST_CALLS"),
         ("A lookup's answer", "store/src/lookup/mod.rs", "MOST_ROWS"),

@@ -7,7 +7,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-const MOST_TIMERS: usize = 1000;
 const LONGEST_TIMER_NAME: usize = 256;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -64,8 +63,8 @@ pub fn state(json: &RawValue, version: u32, limits: &Limits) -> Result<State, St
 }
 
 pub fn timers(written: Vec<WrittenTimer>, now: Time) -> Result<Vec<Timer>, String> {
-    if written.len() > MOST_TIMERS {
-        return Err(format!("a key may have {MOST_TIMERS} timers"));
+    if written.len() > Timer::MOST_PER_KEY {
+        return Err(format!("a key may have {} timers", Timer::MOST_PER_KEY));
     }
     let mut names = BTreeSet::new();
     let timers = written.into_iter().map(|WrittenTimer { name, due_at, set_at }| {
