@@ -42,7 +42,7 @@ pub use json::{Pointer, scalar};
 pub use key::{Key, State, Timer};
 pub use message::{Content, Envelope, Event, Header, Message, Partition, Source, SourceId};
 pub use name::Name;
-pub use outgoing::{Outgoing, Stream};
+pub use outgoing::{DLQ_SUFFIX, Outgoing, Stream, dlq_of};
 pub use policy::{
     BreakerPolicy, Capability, Delay, DlqForm, Filter, Grants, Limits, OnExhausted, OnOpen, Policy, RetryPolicy,
 };

@@ -13,6 +13,13 @@ use crate::{
     rfc3339,
 };
 
+pub const DLQ_SUFFIX: &str = "-dlq";
+
+/// The topic that takes the copies of this one's dead letters.
+pub fn dlq_of(topic: &str) -> String {
+    format!("{topic}{DLQ_SUFFIX}")
+}
+
 /// Each is sent on its own, so that trouble with one does not stop the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -113,7 +120,7 @@ impl Outgoing {
                 Some(wrapper.to_string().into())
             }
         };
-        let topic = format!("{}-dlq", partition.topic);
+        let topic = dlq_of(&partition.topic);
         let copy = Self::new(topic, message.key.clone(), headers, body);
         Some(Self { stream: Stream::DeadLetters, owner: Some(item.key.clone()), ..copy })
     }

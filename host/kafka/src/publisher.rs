@@ -32,6 +32,13 @@ pub struct Transactional {
     pub marker: Partition,
 }
 
+impl Transactional {
+    /// What the ids of a group's relays start with, and so what its ACLs name. The store's id follows.
+    pub fn prefix(group: &str) -> String {
+        format!("{group}-relay-")
+    }
+}
+
 pub struct KafkaPublisher {
     cluster: Cluster,
     plain: Option<Producer>,

@@ -14,7 +14,7 @@ use std::{
     thread,
 };
 
-use onceward_engine::{Batch, Outgoing, Span};
+use onceward_engine::{Batch, Outgoing, Span, dlq_of};
 use onceward_kafka::{Cluster, EmbeddedBroker};
 use onceward_runtime::{Delivery, Publisher};
 use onceward_store::Actor;
@@ -33,7 +33,6 @@ use crate::{
     },
     serve::Service,
     text::printable,
-    topics::dlq_of,
 };
 
 #[derive(clap::Args)]

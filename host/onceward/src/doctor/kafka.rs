@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use onceward_engine::{DlqForm, Partition};
+use onceward_engine::{DlqForm, Partition, dlq_of};
 use onceward_kafka::{Cluster, Examiner, Obstacle};
 
 use super::{Notes, store::Stored};
 use crate::{
     cli::output::count,
     config::{Config, PipelineConfig},
-    topics::dlq_of,
 };
 
 /// Lag is uneven when one partition has this much, and this many times that of its topic's middle one.

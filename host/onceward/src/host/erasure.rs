@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::http::StatusCode;
-use onceward_engine::{DlqForm, Name};
+use onceward_engine::{DlqForm, Name, dlq_of};
 use onceward_store::{Actor, ErasureReport, StoredPipeline};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,7 @@ impl Host {
         for topic in &config.topics {
             add("kafka", topic, "its messages, until the topic's retention drops them");
             if config.dlq != DlqForm::Off {
-                add("kafka", &format!("{topic}-dlq"), "the copies of its dead letters that had been sent");
+                add("kafka", &dlq_of(topic), "the copies of its dead letters that had been sent");
             }
         }
         config.emit.iter().for_each(|topic| add("kafka", topic, "what had been emitted for it"));
@@ -82,9 +82,7 @@ impl Host {
         let (whole, stores) = (applied.config.clone(), applied.stores.clone());
         drop(applied);
         for (topic, (_, keep)) in whole.archived() {
-            let dlq_of = topic.strip_suffix("-dlq");
-            let is_ours =
-                config.topics.iter().chain(&config.emit).any(|ours| *ours == topic || Some(&**ours) == dlq_of);
+            let is_ours = config.topics.iter().chain(&config.emit).any(|ours| *ours == topic || dlq_of(ours) == topic);
             if let Some(archive) = whole.archive.as_ref().filter(|_| is_ours) {
                 let detail = format!("its messages, at {}, with retention {keep}", archive.place().location());
                 add("archive", &topic, &detail);

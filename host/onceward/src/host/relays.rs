@@ -77,7 +77,7 @@ impl Relays {
 fn relay(pipeline: &Pipeline, stream: Stream) {
     let is_transactional = stream == Stream::Emits && pipeline.config.emit_mode == EmitMode::Transactional;
     let transactional = is_transactional.then(|| Transactional {
-        id: format!("{}-relay-{}", pipeline.config.group(&pipeline.name), pipeline.store.store().id()),
+        id: format!("{}{}", Transactional::prefix(pipeline.config.group(&pipeline.name)), pipeline.store.store().id()),
         marker: Partition { topic: pipeline.config.topics.iter().min().map_or("", String::as_str).into(), number: 0 },
     });
     let (outbox, publisher) = (pipeline.store.outbox(stream), pipeline.cluster.publisher(transactional));

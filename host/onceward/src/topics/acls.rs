@@ -5,10 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use onceward_engine::DlqForm;
+use onceward_engine::{DlqForm, dlq_of};
+use onceward_kafka::Transactional;
 use serde::Serialize;
 
-use super::dlq_of;
 use crate::{
     config::{Config, EmitMode, PipelineConfig},
     problem::{Problem, Result},
@@ -85,8 +85,8 @@ pub fn acls(config: &Config, principal: Option<&str>) -> Result<BTreeSet<Acl>> {
             reads.iter().for_each(|topic| allow("Write", "topic", "literal", &dlq_of(topic)));
         }
         if pipeline.is_some_and(|it| it.emit_mode == EmitMode::Transactional && !it.dry_run) {
-            // The store's id follows. A group of the same name keeps the number of the last send.
-            let relay = format!("{group}-relay-");
+            // A group of the same name keeps the number of the last send.
+            let relay = Transactional::prefix(group);
             allow("Write", "transactional-id", "prefixed", &relay);
             allow("Read", "group", "prefixed", &relay);
         }

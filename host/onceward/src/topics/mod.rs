@@ -52,7 +52,3 @@ pub fn list(config: &Config) -> Vec<Listed> {
     });
     listed.collect()
 }
-
-pub fn dlq_of(topic: &str) -> String {
-    format!("{topic}-dlq")
-}

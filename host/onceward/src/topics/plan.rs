@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use onceward_engine::Span;
+use onceward_engine::{DLQ_SUFFIX, Span, dlq_of};
 use onceward_kafka::{Admin, Alteration, Shape};
 use serde::Serialize;
 
-use super::dlq_of;
 use crate::{
     cli::output::count,
     config::{Config, Keep, TopicConfig},
@@ -60,7 +59,7 @@ impl Plan {
             }
             // A DLQ takes after its topic when it is made. To hold it to anything, register it.
             let dlq = dlq_of(name);
-            let has_dlq = topic.dlq.unwrap_or(!name.ends_with("-dlq")) && !config.topics.contains_key(&dlq);
+            let has_dlq = topic.dlq.unwrap_or(!name.ends_with(DLQ_SUFFIX)) && !config.topics.contains_key(&dlq);
             if has_dlq && admin.shape(&dlq).map_err(Problem::broker)?.is_none() {
                 note(&dlq, creation(topic));
             }
