@@ -37,6 +37,11 @@ impl fmt::Display for Pointer {
 }
 
 impl Pointer {
+    /// The text of the pointer to a member of the object at `path`.
+    pub fn below(path: &str, name: &str) -> String {
+        format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
+    }
+
     /// The string or number that the pointer names, as text.
     pub fn text<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
         scalar(self.json(json)?)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use onceward_engine::Pointer;
 use serde_json::{from_str, value::RawValue};
 
 /// Below this, values are compared as text.
@@ -22,7 +23,7 @@ fn compare(at: String, ours: Option<&str>, theirs: Option<&str>, ignored: &[&str
     let both = both.filter(|_| at.matches('/').count() < DEEPEST);
     if let Some((ours, theirs)) = both.and_then(|(ours, theirs)| members(ours).zip(members(theirs))) {
         for name in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-            let below = format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"));
+            let below = Pointer::below(&at, name);
             let [ours, theirs] = [&ours, &theirs].map(|members| members.get(name).map(|value| value.get()));
             compare(below, ours, theirs, ignored, found);
         }

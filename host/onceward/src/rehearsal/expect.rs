@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use onceward_engine::Pointer;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -94,7 +95,7 @@ impl Comparison<'_> {
                 found.keys().filter(|name| (self.is_exact || expected.is_empty()) && !expected.contains_key(*name));
             for name in expected.keys().chain(others).collect::<Vec<_>>() {
                 let [expected, found] = [&expected, &found].map(|it| it.get(name).map_or("null", |json| json.get()));
-                self.walk(below(&path, name), expected, found);
+                self.walk(Pointer::below(&path, name), expected, found);
             }
         } else if let Some((expected, found)) = items(expected).zip(items(found)).filter(|(a, b)| a.len() == b.len()) {
             for (index, (expected, found)) in expected.into_iter().zip(found).enumerate() {
@@ -104,11 +105,6 @@ impl Comparison<'_> {
             self.mismatches.push(Mismatch { at: self.at.into(), path, expected: expected.into(), found: found.into() });
         }
     }
-}
-
-/// The JSON pointer to a member of the object at `path`.
-pub(super) fn below(path: &str, name: &str) -> String {
-    format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 
 pub(super) fn members(json: &str) -> Option<Members<'_>> {

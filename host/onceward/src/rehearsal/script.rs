@@ -10,7 +10,7 @@ use strum::VariantNames;
 
 use super::{
     Pattern,
-    expect::{below, members},
+    expect::members,
     fixtures::{List, Rows, ServiceReply},
 };
 use crate::{
@@ -149,7 +149,7 @@ fn first_field(json: &str) -> Option<String> {
     let strings = fields.into_iter().filter(|(_, value)| value.get().starts_with('"'));
     // The values are slices of one text, so their addresses are in its order.
     let (name, _) = strings.min_by_key(|(_, value)| value.get().as_ptr())?;
-    Some(below("/payload", &name))
+    Some(Pointer::below("/payload", &name))
 }
 
 /// Each step, with its file and line.
