@@ -62,6 +62,11 @@ impl Message {
     /// A timer that fires becomes a message at this offset, so that it waits and fails as any event does.
     pub const TIMER_OFFSET: i64 = -1;
 
+    /// Where it is in Kafka. This is the id of a message that has none of its own.
+    pub fn position(&self) -> String {
+        format!("{}/{}", self.source.partition, self.offset)
+    }
+
     /// The value of the last header of that name.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers.iter().rfind(|header| header.name == name.as_bytes())?.value.as_deref()

@@ -170,17 +170,12 @@ fn timer(message: Message) -> Event {
 fn event((id, key, content): Parts, message: Message) -> Event {
     let key = key.unwrap_or_else(|| Name::keyless(message.source.id));
     Event {
-        id: id.unwrap_or_else(|| Name::from_bytes(position(&message).as_bytes())),
+        id: id.unwrap_or_else(|| Name::from_bytes(message.position().as_bytes())),
         digest: digest(&key, &content, message.body.as_deref().unwrap_or_default()),
         key,
         content,
         message,
     }
-}
-
-/// The id of a message that has none of its own.
-fn position(message: &Message) -> String {
-    format!("{}/{}", message.source.partition, message.offset)
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::{position, time::read as read_time};
+use super::time::read as read_time;
 use crate::{
     Delay, Envelope, Fault, Layout, Message, Name, Place, Policy, Time, cloudevents,
     json::{self, Document},
@@ -136,7 +136,7 @@ impl<'a> Reading<'a> {
             Place::Header(name) => message.header(name).map(spell),
             Place::Key => message.key.as_deref().map(spell),
             Place::Topic => Some(Cow::Borrowed(&*message.source.partition.topic)),
-            Place::Offset => Some(position(message).into()),
+            Place::Offset => Some(message.position().into()),
             Place::Timestamp => Some(message.timestamp.to_string().into()),
             Place::SchemaName => self.schema_name.map(|name| Cow::Borrowed(&**name)),
             Place::Fixed(text) => Some(text.into()),

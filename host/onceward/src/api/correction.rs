@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use onceward_engine::{Content, Decoder, Event, Item, Message};
+use onceward_engine::{Content, Decoder, Item, Message};
 use onceward_store::Corrector;
 use serde_json::value::RawValue;
 
@@ -41,17 +41,15 @@ impl Corrector for Correction<'_> {
         match &is.content {
             Content::Invalid(fault) => Err(fault.reason.clone()),
             // Under a new id, the same event could take effect twice.
-            _ if is.id != was.id && has_own_id(was) => Err(format!("it must keep its event id, {:?}", was.id)),
+            _ if is.id != was.id && *was.id != was.message.position() => {
+                Err(format!("it must keep its event id, {:?}", was.id))
+            }
             _ if is.key != letter.key && letter.life.wait.holds => {
                 Err(format!("it holds the key {:?}, and must keep it", letter.key))
             }
             _ => Ok(body),
         }
     }
-}
-
-fn has_own_id(event: &Event) -> bool {
-    *event.id != format!("{}/{}", event.message.source.partition, event.message.offset)
 }
 
 /// What the patch does not name stays as it was written, so no number is rounded on the way.
