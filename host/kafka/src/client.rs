@@ -23,6 +23,11 @@ pub const DEADLINE: Duration = Duration::from_secs(5);
 /// How long a thread with nothing to do waits for an event. It is woken when there is more.
 pub const IDLE: Duration = Duration::from_secs(60);
 
+/// librdkafka's own codes, such as those of a lost connection, are below the brokers'.
+pub fn is_local(code: Code) -> bool {
+    (code as i32) < Code::Unknown as i32
+}
+
 pub struct Client<K: Kind> {
     handle: Handle<K>,
     cluster: Cluster,

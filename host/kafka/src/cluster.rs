@@ -74,3 +74,11 @@ impl Cluster {
         self.properties.config(role)
     }
 }
+
+/// Whether Kafka allows a topic this name.
+pub fn is_name(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && name != "."
+        && name != ".."
+}

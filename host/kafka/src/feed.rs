@@ -22,6 +22,7 @@ use crate::{
     clerk::{Clerk, Job},
     client::Client,
     fetcher::Fetcher,
+    is_name,
     member::Member,
     native::Consumer,
     properties::Role,
@@ -58,9 +59,6 @@ impl KafkaFeed {
         mailbox: Mailbox,
     ) -> Result<Self, String> {
         let Subscription { group, topics, instance_id } = subscription;
-        let is_name = |name: &String| {
-            (1..250).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c))
-        };
         if let Some(topic) = topics.iter().find(|topic| !is_name(topic)) {
             return Err(format!(
                 "{topic:?} is not a topic's name, which is up to 249 letters, digits, '.', '_' and '-'"

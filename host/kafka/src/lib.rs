@@ -23,7 +23,7 @@ mod threads;
 mod trouble;
 
 pub use admin::{ALTER_DEADLINE, Admin, Alteration, Shape};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, is_name};
 pub use embedded::EmbeddedBroker;
 pub use examine::{Examined, Examiner, Obstacle};
 pub use feed::{KafkaFeed, Subscription};

@@ -20,7 +20,7 @@ use rdkafka::{
 
 use crate::{
     clerk::Job,
-    client::Client,
+    client::{Client, is_local},
     native::{Consumer, Error, Event},
     trouble::{Cause, Trouble},
 };
@@ -92,11 +92,9 @@ impl Member {
     fn failed(&self, error: Error) -> Result<(), String> {
         let is_of_topic =
             matches!(error.code, Code::UnknownTopicOrPartition | Code::TopicAuthorizationFailed | Code::InvalidTopic);
-        // librdkafka's own codes, such as those of a lost connection, are below the brokers'.
-        let is_local = (error.code as i32) < Code::Unknown as i32;
         if error.is_fatal {
             return Err(self.explain(error.text));
-        } else if is_of_topic || is_local {
+        } else if is_of_topic || is_local(error.code) {
             // No event says when such a thing is over, so the clerk watches it.
             _ = self.clerk.send(Job::Check);
         } else {

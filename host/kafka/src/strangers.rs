@@ -4,7 +4,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::{
     Cluster,
-    client::{Client, DEADLINE},
+    client::{Client, DEADLINE, is_local},
     native::Consumer,
     properties::Role,
 };
@@ -45,7 +45,6 @@ fn is_passing(code: Code) -> bool {
         | Code::CoordinatorNotAvailable
         | Code::NotCoordinator
         | Code::RequestTimedOut => true,
-        // librdkafka's own codes, such as those of a lost connection, are below the brokers'.
-        code => (code as i32) < Code::Unknown as i32,
+        code => is_local(code),
     }
 }

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use onceward_kafka::is_name;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Config,
-    check::{Flaw, is_name},
-};
+use super::{Config, check::Flaw};
 
 /// By consumer group.
 pub type AccessRules = BTreeMap<String, AccessRule>;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use onceward_kafka::Cluster;
+use onceward_kafka::{Cluster, is_name};
 
 use super::{Config, PipelineConfig, access, document::Document, topics};
 use crate::{problem::Result, text::nearest};
@@ -62,6 +62,7 @@ pub fn check(config: &Config, document: &Document) -> Result<()> {
     Ok(())
 }
 
+/// Kafka's rule for topics serves for our names too.
 pub const NAME_FIX: &str = "use up to 249 letters, digits, dots, dashes and underscores";
 const STORE_FIX: &str = "write \"postgres://user:${PASSWORD}@host/database\" or \"sqlite://onceward.db\"";
 
@@ -153,12 +154,4 @@ pub fn unknown_cluster(config: &Config, cluster: &str) -> Option<Flaw> {
 
 fn is_store(url: &str) -> bool {
     ["postgres://", "postgresql://", "sqlite:"].iter().any(|scheme| url.starts_with(scheme))
-}
-
-/// Kafka's rule for topics, which serves for our names too.
-pub fn is_name(name: &str) -> bool {
-    (1..=249).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        && name != "."
-        && name != ".."
 }

@@ -3,12 +3,13 @@
 use std::{fmt, path::PathBuf};
 
 use onceward_engine::Span;
+use onceward_kafka::is_name;
 use serde::Deserialize;
 
 use super::{
     Config,
     archive::Archived,
-    check::{Flaw, NAME_FIX, is_name, unknown_cluster},
+    check::{Flaw, NAME_FIX, unknown_cluster},
     default_cluster,
 };
 
