@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use onceward_runtime::panic_text;
+
 /// Dropping this waits for the threads to end and the clients to close. After three seconds it leaves them to it.
 pub struct Threads {
     /// Held to the last, so that the owner's own references are never the ones that close a client.
@@ -33,10 +35,8 @@ impl Threads {
         let (alive, span) = (self.alive.clone(), tracing::Span::current());
         let body = move || {
             let _entered = span.enter();
-            let result = catch_unwind(AssertUnwindSafe(|| run(&mut state))).unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                Err(format!("the {name} thread panicked: {}", text.unwrap_or("no message")))
-            });
+            let result = catch_unwind(AssertUnwindSafe(|| run(&mut state)))
+                .unwrap_or_else(|panic| Err(format!("the {name} thread panicked: {}", panic_text(&panic))));
             result.unwrap_or_else(failed);
             drop(state);
             drop(alive);

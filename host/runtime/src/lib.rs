@@ -15,7 +15,10 @@ mod standby;
 mod status;
 mod tally;
 
-use std::time::{Duration, SystemTime};
+use std::{
+    any::Any,
+    time::{Duration, SystemTime},
+};
 
 pub use backoff::Backoff;
 pub use dry_run::{Following, NoCalls};
@@ -39,4 +42,9 @@ pub fn now() -> Time {
 /// How long it is until then.
 pub fn until(time: Time) -> Duration {
     Duration::from_millis((time - now()).max(0).unsigned_abs())
+}
+
+/// The message of a panic that was caught.
+pub fn panic_text(panic: &Box<dyn Any + Send>) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied()).unwrap_or("no message")
 }

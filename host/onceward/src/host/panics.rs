@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
+use onceward_runtime::panic_text;
+
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Gives the work's result, or words its panic.
 pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        format!("the {} panicked: {}", thread::current().name().unwrap_or("thread"), message.unwrap_or("no message"))
+        format!("the {} panicked: {}", thread::current().name().unwrap_or("thread"), panic_text(&panic))
     })
 }
 
