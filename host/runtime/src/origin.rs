@@ -1,9 +1,11 @@
 //! Decides whether a stored offset still means what it meant. Where it may not, the partition stops: a jump to
 //! either end of the log would skip or repeat events in silence.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
-use crate::{Claim, Interruption, Log, Stop};
+use onceward_engine::Partition;
+
+use crate::{Claim, End, Interruption, Log, Origin, Stop};
 
 /// What an Onceward host's offset metadata starts with.
 pub const SIGNATURE: &str = "onceward:";
@@ -95,7 +97,13 @@ pub fn is_of_another_log(stop: &Stop) -> bool {
     [OTHER_CLUSTER, RECREATED].contains(&&*stop.code)
 }
 
-pub fn differ<'a>(was: &'a Option<String>, is: &'a Option<String>) -> Option<(&'a str, &'a str)> {
+/// Whether the topic of any of these partitions now has another id than in its origin.
+pub fn is_any_recreated<'a>(mut read: impl Iterator<Item = (&'a Partition, &'a Origin)>, ends: &[End]) -> bool {
+    let ids = BTreeMap::from_iter(ends.iter().map(|end| (&end.partition.topic, &end.topic_id)));
+    read.any(|(partition, origin)| ids.get(&partition.topic).is_some_and(|id| differ(&origin.topic, id).is_some()))
+}
+
+fn differ<'a>(was: &'a Option<String>, is: &'a Option<String>) -> Option<(&'a str, &'a str)> {
     was.as_deref().zip(is.as_deref()).filter(|(was, is)| was != is)
 }
 

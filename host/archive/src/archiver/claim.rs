@@ -1,6 +1,6 @@
 //! Takes the partitions that the group has assigned, and stops those that cannot go on without a gap.
 
-use std::{collections::BTreeMap, slice, sync::Arc};
+use std::{slice, sync::Arc};
 
 use onceward_engine::{Source, Time};
 use onceward_runtime::{End, Stop, origin};
@@ -113,11 +113,9 @@ impl Archiver {
     pub(super) fn sampled(&mut self, ends: Option<Vec<End>>) {
         self.look_at = onceward_runtime::now() + LOOK_EVERY;
         let Some(ends) = ends else { return };
-        let ids = BTreeMap::from_iter(ends.iter().map(|end| (&end.partition.topic, &end.topic_id)));
-        self.must_claim |= self.tracks.iter().filter(|track| track.position.stopped.is_none()).any(|track| {
-            let id = ids.get(&track.source.partition.topic);
-            id.is_some_and(|id| origin::differ(&track.position.origin.topic, id).is_some())
-        });
+        let moving = self.tracks.iter().filter(|track| track.position.stopped.is_none());
+        let read = moving.map(|track| (&track.source.partition, &track.position.origin));
+        self.must_claim |= origin::is_any_recreated(read, &ends);
         self.report.lock().ends = ends.into_iter().map(|end| (end.partition, end.high)).collect();
     }
 }

@@ -24,11 +24,8 @@ pub(super) struct Claimed {
 impl Claimed {
     /// Whether a topic is no longer the one that was claimed.
     pub fn is_outdated(&self, ends: &[End]) -> bool {
-        let ids: BTreeMap<_, _> = ends.iter().map(|end| (&end.partition.topic, &end.topic_id)).collect();
-        self.reading.values().any(|claim| {
-            let (was, is) = (claim.origin.as_ref(), ids.get(&claim.source.partition.topic));
-            was.zip(is).is_some_and(|(was, is)| origin::differ(&was.topic, is).is_some())
-        })
+        let read = self.reading.values().filter_map(|claim| Some((&claim.source.partition, claim.origin.as_ref()?)));
+        origin::is_any_recreated(read, ends)
     }
 }
 
