@@ -39,6 +39,11 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, code, detail)
     }
 
+    /// What was asked for cannot be done as things stand.
+    pub fn conflict(code: &str, detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::CONFLICT, code, detail)
+    }
+
     /// Something that the host needs is at fault.
     pub fn unavailable(code: &str, detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, detail)
@@ -80,7 +85,7 @@ impl From<onceward_store::Error> for Problem {
             Error::Unavailable(_) => Self::unavailable("store-unreachable", error),
             Error::Unfit(_) => Self::unavailable("store-unfit", error),
             Error::Data(_) => Self::invalid("bad-value", error),
-            _ => Self::new(StatusCode::CONFLICT, "conflict", error).fix("try again"),
+            _ => Self::conflict("conflict", error).fix("try again"),
         }
     }
 }

@@ -95,7 +95,7 @@ fn release(store: &Store, approver: &Caller, id: i64, actor: &Actor) -> Result<R
     approver.require(proposal.role, &proposal.pipeline)?;
     let asker = store.token_named(&proposal.asked_by)?.filter(|token| token.revoked_at.is_none());
     let asker = Caller::from(asker.ok_or_else(|| {
-        Problem::new(StatusCode::CONFLICT, "asker-revoked", format!("the token {} is revoked", proposal.asked_by))
+        Problem::conflict("asker-revoked", format!("the token {} is revoked", proposal.asked_by))
             .fix("refuse this, and ask again with a token that is in force")
     })?);
     if let Some(holder) = asker.holder.as_ref().filter(|_| asker.holder == approver.holder) {
@@ -112,7 +112,7 @@ fn decide(store: &Store, caller: &Caller, id: i64, approved: bool, actor: &Actor
         Some(body) => Ok(body),
         None => {
             let detail = format!("request {id} is {}, and no longer pending", find(store, caller, id)?.status);
-            Err(Problem::new(StatusCode::CONFLICT, "not-pending", detail))
+            Err(Problem::conflict("not-pending", detail))
         }
     }
 }

@@ -10,7 +10,6 @@ use axum::{
     Json,
     body::{Body, BodyDataStream, Bytes},
     extract::{Query, State},
-    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, stream};
@@ -62,7 +61,7 @@ pub fn is_dry_run(asked: &Asked) -> Result<bool> {
 }
 
 pub fn not_paused(pipeline: &str) -> Problem {
-    Problem::new(StatusCode::CONFLICT, "not-paused", format!("{pipeline} is not paused, so nothing was imported"))
+    Problem::conflict("not-paused", format!("{pipeline} is not paused, so nothing was imported"))
         .fix(format!("run `onceward pause {pipeline}` first"))
 }
 

@@ -8,7 +8,6 @@ use std::{
 use axum::{
     Json,
     extract::{Query, State},
-    http::StatusCode,
 };
 use onceward_engine::{Key, Name, Outcome, Time};
 use onceward_store::{Actor, Objection, TouchedKey, same_timers};
@@ -198,7 +197,7 @@ fn adopt_from(from: &Pipeline, pipeline: &Pipeline, adopt: &Adopt, actor: &Actor
     if adoption.has_unknown_history && !adopt.trust_history {
         let (name, from) = (&pipeline.name, &from.name);
         let detail = format!("states in {name} rest on what was imported or pruned, and {from} may lack that");
-        return Err(Problem::new(StatusCode::CONFLICT, "unknown-history", detail).fix(
+        return Err(Problem::conflict("unknown-history", detail).fix(
             "start the dry run from the same import; or, if it has had each key's every event, trust the history",
         ));
     }

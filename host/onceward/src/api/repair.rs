@@ -1,6 +1,6 @@
 //! Routes that put right what a wrong plugin did.
 
-use axum::{Json, extract::Path, http::StatusCode};
+use axum::{Json, extract::Path};
 use onceward_engine::Outcome;
 use onceward_runtime::now;
 use onceward_store::{Actor, KeyReport, Repair};
@@ -52,7 +52,7 @@ pub async fn set(
                 Some(_) => format!("the key {key:?} is not at that version; nothing was changed"),
                 None => format!("the key {key:?} exists, and no version was given; nothing was changed"),
             };
-            Problem::new(StatusCode::CONFLICT, "key-changed", detail).fix(format!(
+            Problem::conflict("key-changed", detail).fix(format!(
                 "read it with `onceward state {} {key:?}`, and give the version that shows",
                 pipeline.name
             ))

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use axum::{
     Json,
     extract::{Path, Query, State},
-    http::StatusCode,
 };
 use onceward_store::Token;
 use schemars::JsonSchema;
@@ -70,7 +69,7 @@ pub async fn create(
     roles.keys().filter(|pipeline| *pipeline != ALL).try_for_each(|pipeline| host.pipeline(pipeline).map(drop))?;
 
     blocking(move || {
-        let taken = Problem::new(StatusCode::CONFLICT, "name-taken", format!("a token has had the name {name}"))
+        let taken = Problem::conflict("name-taken", format!("a token has had the name {name}"))
             .fix("choose another: a name is used once, so that the log of operations stays clear");
         if name == FIRST {
             return Err(taken);

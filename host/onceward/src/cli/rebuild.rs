@@ -6,7 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use axum::http::StatusCode;
 use onceward_engine::{Name, Pointer};
 use onceward_store::TouchedKey;
 use serde::Serialize;
@@ -109,7 +108,7 @@ impl Diff {
         let differing = listing.end()?;
         let summary = format!("They differ in {differing} of {}.", count(bar.position(), "key"));
         if self.exit_code && differing > 0 {
-            return Err(Problem::new(StatusCode::CONFLICT, "states-differ", summary));
+            return Err(Problem::conflict("states-differ", summary));
         }
         eprintln!("{summary}");
         Ok(())
@@ -166,12 +165,8 @@ impl Adopt {
         })?;
         match refused {
             0 => Ok(()),
-            _ => Err(Problem::new(
-                StatusCode::CONFLICT,
-                "not-adopted",
-                format!("{} stayed as before", count(refused, "key")),
-            )
-            .fix("see to the reasons above, and run the same command again")),
+            _ => Err(Problem::conflict("not-adopted", format!("{} stayed as before", count(refused, "key")))
+                .fix("see to the reasons above, and run the same command again")),
         }
     }
 }

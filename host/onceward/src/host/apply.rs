@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, path, sync::Arc};
 
-use axum::http::StatusCode;
 use onceward_store::{Actor, Store};
 use serde_json::json;
 
@@ -49,19 +48,18 @@ impl Release {
 impl Applied {
     /// Reads the host's own files again, with the host's own variables.
     fn reread(&self, expected: Expected) -> Result<Release> {
-        let refused = |code, detail| Problem::new(StatusCode::CONFLICT, code, detail);
         let file = self.config.source.file.as_ref();
-        let file = file.ok_or_else(|| refused("no-config-file", "this host has no config file".to_owned()))?;
+        let file = file.ok_or_else(|| Problem::conflict("no-config-file", "this host has no config file"))?;
         let config = Config::load(file)?;
         if expected.text.is_some_and(|digest| digest != config.source.digest) {
             let file = path::absolute(file)?;
             let detail = format!("the host reads its own file, {}, and that has another text", file.display());
-            return Err(refused("config-differs", detail).fix("put the config there, and apply it again"));
+            return Err(Problem::conflict("config-differs", detail).fix("put the config there, and apply it again"));
         }
         let release = Release::read(config);
         if expected.plan.is_some_and(|digest| digest != release.digest) {
             let detail = "this host's config or plugin files are not those that the dry run saw".to_owned();
-            return Err(refused("config-differs", detail).fix("run `onceward apply` again"));
+            return Err(Problem::conflict("config-differs", detail).fix("run `onceward apply` again"));
         }
         Ok(release)
     }

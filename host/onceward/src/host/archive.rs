@@ -11,7 +11,6 @@ use std::{
     time::Duration,
 };
 
-use axum::http::StatusCode;
 use onceward_archive::{Archiver, Place, PlaceConfig, Report, Settings};
 use onceward_engine::Partition;
 use onceward_kafka::{Cluster, Subscription};
@@ -186,7 +185,7 @@ impl Archive {
         let stopped = store.archive_positions()?.into_iter().filter(|(at, it)| is_chosen(at) && it.stopped.is_some());
         let (partitions, positions): (Vec<_>, Vec<_>) = stopped.unzip();
         if partitions.is_empty() {
-            return Err(Problem::new(StatusCode::CONFLICT, "not-stopped", "the archive has not stopped there"));
+            return Err(Problem::conflict("not-stopped", "the archive has not stopped there"));
         } else if offset.is_some() && partitions.len() > 1 {
             return Err(Problem::invalid("bad-seek", "an offset belongs to one partition").fix("name the partition"));
         }

@@ -5,7 +5,6 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use axum::http::StatusCode;
 use onceward_engine::{Capability, Grants};
 use onceward_outside::{Facts, Services};
 use onceward_store::{Deployment, Part, PipelineStore, Store};
@@ -73,7 +72,7 @@ impl Host {
         if let Some(keys) = running.host_changes(next) {
             let detail = format!("{} cannot change while the host runs, since all pipelines share it", quoted(&keys));
             let fix = "restart the host, or take that change back to apply the rest";
-            return Err(Problem::new(StatusCode::CONFLICT, "needs-restart", detail).fix(fix));
+            return Err(Problem::conflict("needs-restart", detail).fix(fix));
         }
         let mut all = Changes { digest: release.digest.clone(), ..Changes::default() };
         for (name, old) in running.pipelines.iter().filter(|(name, _)| !next.pipelines.contains_key(*name)) {

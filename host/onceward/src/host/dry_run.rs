@@ -1,6 +1,5 @@
 //! What sets a dry run apart: it has no effects, and its data can be dropped.
 
-use axum::http::StatusCode;
 use onceward_engine::{DryRun, Handler};
 use onceward_runtime::{Following, Mailbox, NoCalls, Ports};
 use onceward_store::Actor;
@@ -41,12 +40,8 @@ impl Host {
         // Held to the end, so that no apply brings it back meanwhile.
         let applied = self.applied.lock();
         let in_use = |host: &str| {
-            Problem::new(
-                StatusCode::CONFLICT,
-                "still-configured",
-                format!("the host {host} still has {name}; nothing was dropped"),
-            )
-            .fix("take it out of every host's config, and run `onceward apply`")
+            Problem::conflict("still-configured", format!("the host {host} still has {name}; nothing was dropped"))
+                .fix("take it out of every host's config, and run `onceward apply`")
         };
         if applied.config.pipelines.contains_key(name) {
             return Err(in_use(&self.shared.name));

@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::http::StatusCode;
 use onceward_engine::{DlqForm, Name, dlq_of};
 use onceward_store::{Actor, ErasureReport, StoredPipeline};
 use schemars::JsonSchema;
@@ -40,7 +39,7 @@ impl Pipeline {
     pub fn erase(&self, key: &Name, actor: &Actor) -> Result<String> {
         if self.store.items_of(key, MOST_ITEMS + 1)? > MOST_ITEMS {
             let detail = format!("the key has over {MOST_ITEMS} waiting events and dead letters; nothing was erased");
-            return Err(Problem::new(StatusCode::CONFLICT, "too-many-items", detail)
+            return Err(Problem::conflict("too-many-items", detail)
                 .fix("let its events run, or discard its dead letters and have `retention` prune them"));
         }
         let job = self.key_job()?;

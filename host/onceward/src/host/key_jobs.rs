@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::http::StatusCode;
 use onceward_store::{Actor, KeyJob};
 
 use super::Pipeline;
@@ -19,7 +18,7 @@ impl Pipeline {
         self.store.key_job()?.ok_or_else(|| {
             let detail = format!("{} has not claimed a partition yet, so no host can run this", self.name);
             let fix = format!("if it is paused, run `onceward resume {}`; if not, see `onceward status`", self.name);
-            Problem::new(StatusCode::CONFLICT, "not-started", detail).fix(fix)
+            Problem::conflict("not-started", detail).fix(fix)
         })
     }
 

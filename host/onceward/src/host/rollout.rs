@@ -1,7 +1,6 @@
 //! What operators do with a pipeline's versions. Each step returns once it is in force on this host, and the others
 //! follow from the store.
 
-use axum::http::StatusCode;
 use onceward_engine::{Report, rfc3339};
 use onceward_store::{AUTO_ROLLBACK, Actor, Deployment, Lineup, Mode, Operation, Part};
 use schemars::JsonSchema;
@@ -70,7 +69,7 @@ impl Pipeline {
                 .filter(|_| lineup.trial.is_some())
                 .map_or("no candidate".into(), |id| format!("no candidate with the id {id}"));
             let fix = format!("see `onceward deployments {}`; `deploy --shadow` or `--canary` starts one", self.name);
-            return Err(refused("no-candidate", format!("{} has {which}", self.name)).fix(fix));
+            return Err(Problem::conflict("no-candidate", format!("{} has {which}", self.name)).fix(fix));
         };
         self.step_to(trial.candidate, || self.store.promote(lineup, self.config.watch, actor))
     }
@@ -78,13 +77,14 @@ impl Pipeline {
     /// With no `to`, drops the shadow or the canary if there is one, and else returns to the previous version.
     pub fn roll_back(&self, to: Option<i64>, actor: &Actor) -> Result<Deployment> {
         let lineup = self.store.lineup()?;
-        let nowhere = |detail: String| refused("no-earlier-version", detail).fix("use `onceward deploy` instead");
+        let nowhere =
+            |detail: String| Problem::conflict("no-earlier-version", detail).fix("use `onceward deploy` instead");
         let live = self.deployment(lineup.live.ok_or_else(|| nowhere(format!("{} has no plugin", self.name)))?)?;
         let is_named = to.is_some();
         if !is_named && self.last_move()?.is_some_and(|last| last.action == AUTO_ROLLBACK) {
             let detail = format!("a host has already rolled back to {}, so this would go back further", live.version);
             let fix = format!("if you mean that, give --to with an id from `onceward deployments {}`", self.name);
-            return Err(refused("already-rolled-back", detail).fix(fix));
+            return Err(Problem::conflict("already-rolled-back", detail).fix(fix));
         }
         let to = to.or(lineup.contender().map(|_| live.id)).or(live.previous);
         let to = self.deployment(to.ok_or_else(|| nowhere(format!("nothing was live before {}", live.version)))?)?;
@@ -92,14 +92,17 @@ impl Pipeline {
         if to.live_at.is_none() {
             return Err(nowhere(format!("{} has never been live", to.version)));
         } else if to.id == live.id && lineup.contender().is_none() {
-            return Err(refused("already-live", format!("{} is live already", to.version)));
+            return Err(Problem::conflict("already-live", format!("{} is live already", to.version)));
         } else if to.state_version < live.state_version {
             let (ours, theirs) = (live.state_version, to.state_version);
             let detail = format!("{} has state version {ours} and {} has {theirs}", live.version, to.version);
-            return Err(refused("one-way", detail).fix(format!("deploy a mended plugin with state version {ours}")));
+            return Err(
+                Problem::conflict("one-way", detail).fix(format!("deploy a mended plugin with state version {ours}"))
+            );
         }
         // These would be deploys, with no approval, watch or question.
-        let forward = |detail: String| Err(refused("not-a-rollback", detail).fix("use `onceward deploy` instead"));
+        let forward =
+            |detail: String| Err(Problem::conflict("not-a-rollback", detail).fix("use `onceward deploy` instead"));
         if to.status == "rolled-back" {
             return forward(format!("{} was itself rolled back", to.version));
         } else if is_named && to.state_version > live.state_version {
@@ -142,7 +145,7 @@ impl Pipeline {
             let (ours, theirs) = (self.deployment(live)?.state_version, examined.plugin.state_version);
             if ours != theirs {
                 let detail = format!("a canary must have the live plugin's state version, {ours}, and has {theirs}");
-                return Err(refused("one-way", detail).fix("try it with --shadow, and then promote it"));
+                return Err(Problem::conflict("one-way", detail).fix("try it with --shadow, and then promote it"));
             }
         }
         Ok((examined, lineup))
@@ -161,8 +164,4 @@ impl Pipeline {
 /// Whether it changed which versions run.
 pub(super) fn is_move(operation: &Operation) -> bool {
     ["deploy", "promote", "rollback", AUTO_ROLLBACK].contains(&&*operation.action)
-}
-
-fn refused(code: &str, detail: String) -> Problem {
-    Problem::new(StatusCode::CONFLICT, code, detail)
 }
