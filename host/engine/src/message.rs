@@ -3,7 +3,6 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Fault, Name, Time};
 
@@ -35,7 +34,7 @@ pub struct Source {
     pub partition: Partition,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub name: Vec<u8>,
     pub value: Option<Vec<u8>>,

@@ -107,8 +107,7 @@ fn run(handler: &mut dyn Handler, scope: &mut Scope, trigger: Trigger, state: Op
 /// A run fails when it comes to no decision. To reject, skip or wait is to decide, and so is to retry while a
 /// service is down: the incumbent must not let through an event whose new check could not be made.
 fn failure(scope: &Scope, returned: &Returned) -> Option<Fault> {
-    let is_outage =
-        |reply: &Reply| matches!(reply, Reply::Unavailable(_) | Reply::Response { status: 429 | 500.., .. });
+    let is_outage = |reply: &Reply| matches!(reply, Reply::Unavailable(_));
     match returned {
         Returned::Trapped(fault) if !scope.is_halted() => Some(fault.clone()),
         Returned::Retry(reason) if !scope.is_halted() && !scope.replies().any(is_outage) => {
