@@ -60,7 +60,12 @@ impl KafkaPublisher {
         Self { cluster, plain: None, transactional, session: None, one_by_one: false }
     }
 
-    /// [`Publisher::publish`], to this partition if one is given, whatever the messages' keys.
+    /// As [`Publisher::publish_some`], but it answers for all of the messages, however long that takes.
+    pub fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+        self.publish_to(None, messages)
+    }
+
+    /// [`Self::publish`], to this partition if one is given, whatever the messages' keys.
     pub fn publish_to(&mut self, partition: Option<i32>, messages: &[&Outgoing]) -> Vec<Delivery> {
         self.send(partition, messages, Duration::MAX)
     }
@@ -90,10 +95,6 @@ impl KafkaPublisher {
 }
 
 impl Publisher for KafkaPublisher {
-    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
-        self.publish_to(None, messages)
-    }
-
     fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
         self.send(None, messages, A_WHILE)
     }

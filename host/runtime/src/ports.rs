@@ -176,12 +176,8 @@ pub struct Pending {
 /// A Kafka producer.
 pub trait Publisher: Send {
     /// Sends the messages in order, and says what became of each. A message is never `Sent` when an earlier one for
-    /// its topic and key is `Failed`.
-    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery>;
-    /// The same, but if sending is slow it may stop early, and answer for the first ones alone.
-    fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
-        self.publish(messages)
-    }
+    /// its topic and key is `Failed`. If sending is slow it may stop early, and answer for the first ones alone.
+    fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery>;
     /// Fences any earlier transactional producer of this pipeline, and returns the last send that was committed.
     fn take_over(&mut self) -> Result<Option<i64>, String>;
     /// Sends all of the messages or none, and commits the send's number with them. `take_over` must come first, and

@@ -230,9 +230,6 @@ mod tests {
     }
 
     impl Publisher for Slow {
-        fn publish(&mut self, _: &[&Outgoing]) -> Vec<Delivery> {
-            unreachable!("a whole page would outlast the lease")
-        }
         fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
             vec![Delivery::Sent; messages.len().min(100)]
         }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use onceward_engine::{Decoder, Event, Input, Outgoing, Partition, Source, SourceId};
-use onceward_kafka::{Cluster, EmbeddedBroker, KafkaFeed, Subscription};
-use onceward_runtime::{Delivery, End, Feed, Interruption, Log, Note, Publisher};
+use onceward_kafka::{Cluster, EmbeddedBroker, KafkaFeed, KafkaPublisher, Subscription};
+use onceward_runtime::{Delivery, End, Feed, Interruption, Log, Note};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -50,7 +50,7 @@ pub fn event(key: &str, id: usize) -> Outgoing {
 /// Keys that Java's partitioner sends to partitions 0 and 1 of two.
 pub const KEYS: [&str; 2] = ["a", "d"];
 
-pub fn publish(publisher: &mut impl Publisher, messages: &[Outgoing]) -> Vec<Delivery> {
+pub fn publish(publisher: &mut KafkaPublisher, messages: &[Outgoing]) -> Vec<Delivery> {
     publisher.publish(&Vec::from_iter(messages))
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use onceward_engine::{Outgoing, Pointer};
 use onceward_kafka::Cluster;
-use onceward_runtime::{Delivery, Publisher};
+use onceward_runtime::Delivery;
 
 use super::output::{count, progress};
 use crate::{

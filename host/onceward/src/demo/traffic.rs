@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use onceward_engine::{Outgoing, Time, rfc3339};
 use onceward_kafka::{Cluster, KafkaPublisher};
-use onceward_runtime::{Delivery, Publisher};
+use onceward_runtime::Delivery;
 use serde_json::{Value, json};
 
 use super::{orders, payments, risk};

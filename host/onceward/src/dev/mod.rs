@@ -16,7 +16,7 @@ use std::{
 
 use onceward_engine::{Batch, Outgoing, Span, dlq_of};
 use onceward_kafka::{Cluster, EmbeddedBroker};
-use onceward_runtime::{Delivery, Publisher};
+use onceward_runtime::Delivery;
 use onceward_store::Actor;
 use watch::Watch;
 

@@ -105,7 +105,7 @@ impl World {
 }
 
 impl Publisher for Port {
-    fn publish(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
+    fn publish_some(&mut self, messages: &[&Outgoing]) -> Vec<Delivery> {
         let deliveries = self.broker(|world| {
             world.hosts[self.host].has_worked = true;
             let reached = if world.is_unlucky() { world.random.usize(..=messages.len()) } else { messages.len() };
