@@ -4,9 +4,10 @@
 //! run the very code that runs in production.
 
 mod backoff;
-mod dry_run;
+mod following;
 mod horizon;
 mod lane;
+mod no_calls;
 mod note;
 pub mod origin;
 mod ports;
@@ -21,8 +22,9 @@ use std::{
 };
 
 pub use backoff::Backoff;
-pub use dry_run::{Following, NoCalls};
+pub use following::Following;
 pub use lane::{Lane, Ports, Settings, Turn};
+pub use no_calls::NoCalls;
 pub use note::{Control, Interruption, Mailbox, Note};
 use onceward_engine::Time;
 pub use ports::{

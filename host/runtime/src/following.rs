@@ -1,30 +1,13 @@
-//! The ports of a dry run: services that are never called, and a feed that stays behind another pipeline.
+//! A dry run's feed, which stays behind another pipeline.
 
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
-use onceward_engine::{Call, Input, Partition, Reply, Source, SourceId, Time};
+use onceward_engine::{Input, Partition, Source, SourceId, Time};
 
-use crate::{Calls, Feed, Log, Mailbox, Note};
-
-pub struct NoCalls(pub Mailbox);
-
-impl Calls for NoCalls {
-    fn send(&mut self, call: Call) {
-        let reply = Reply::Unavailable(format!("a dry run does not call {:?}", call.request.service));
-        _ = self.0.send(Note::Reply((call, reply).into()));
-    }
-
-    fn congested(&self) -> Option<String> {
-        None
-    }
-
-    fn latency(&mut self) -> Option<f64> {
-        None
-    }
-}
+use crate::{Feed, Log};
 
 /// Gives nothing that the leader has not committed. So when the leader is paused, the two end at the same events.
 pub struct Following<L> {
