@@ -11,6 +11,7 @@ mod decide;
 mod decode;
 mod engine;
 mod format;
+mod grants;
 mod guess;
 mod handler;
 mod inbox;
@@ -36,6 +37,7 @@ pub use breaker::BreakerState;
 pub use decode::{Decoder, time};
 pub use engine::{Action, Command, Engine, Failure, Input, KeyChange, KeyCommand, Position, Reader, Task};
 pub use format::{EmitForm, Epoch, Format, Layout, Place, Schemas, Unpacked, Zone};
+pub use grants::{Capability, Grants};
 pub use handler::{Handler, Plugin, Ran, Returned, StateChange, Trigger};
 pub use item::{Fault, Item, Letter, Life, Standing, Wait, Why};
 pub use json::{Pointer, scalar};
@@ -43,9 +45,7 @@ pub use key::{Key, State, Timer};
 pub use message::{Content, Envelope, Event, Header, Message, Partition, Source, SourceId};
 pub use name::Name;
 pub use outgoing::{DLQ_SUFFIX, Outgoing, Stream, dlq_of};
-pub use policy::{
-    BreakerPolicy, Capability, Delay, DlqForm, Filter, Grants, Limits, OnExhausted, OnOpen, Policy, RetryPolicy,
-};
+pub use policy::{BreakerPolicy, Delay, DlqForm, Filter, Limits, OnExhausted, OnOpen, Policy, RetryPolicy};
 pub use prefetch::prefetch;
 pub use printable::{is_unprintable, printable};
 pub use rate::{Load, RatePolicy, Throttle};

@@ -1,10 +1,10 @@
 //! All that a pipeline's config decides about its events, with the defaults.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::{Fault, Format, Place, Schemas, Size, Span};
+use crate::{Fault, Format, Grants, Place, Schemas, Size, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -165,41 +165,7 @@ pub enum DlqForm {
     Off,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Capability {
-    Emit,
-    Service,
-    List,
-    Lookup,
-    Table,
-}
-
-pub type Grants = BTreeSet<(Capability, String)>;
-
 impl Policy {
-    pub fn grants(&self, capability: Capability, name: &str) -> bool {
-        self.grants_all || self.grants.iter().any(|(granted, to)| *granted == capability && to == name)
-    }
-
-    /// Says that a grant is missing, and which line of config gives it.
-    pub fn denial(&self, capability: Capability, name: &str) -> Fault {
-        let list = |setting: &str| {
-            let granted = self.grants.iter().filter(|(granted, _)| *granted == capability);
-            format!("{setting} = {:?}", granted.map(|(_, name)| name.as_str()).chain([name]).collect::<Vec<_>>())
-        };
-        let (code, verb, line) = match capability {
-            Capability::Emit => ("emit", "emit to", list("emit")),
-            Capability::List => ("list", "read the list", list("lists")),
-            Capability::Table => ("table", "write the table", list("tables")),
-            Capability::Service => ("service", "call", format!("services.{name:?} = {{ url = \"https://…\" }}")),
-            Capability::Lookup => {
-                ("lookup", "use the lookup", format!("lookups.{name:?} = {{ query = \"SELECT …\" }}"))
-            }
-        };
-        let reason = format!("the plugin may not {verb} {name:?}; {}, add: {line}", self.under());
-        Fault::new(&format!("{code}-not-granted"), reason)
-    }
-
     /// Says that a limit was passed, and which setting raises it.
     pub fn past_limit(&self, code: &str, what: &str, setting: &str) -> Fault {
         Fault::new(code, format!("{what} is over its limit; {}, raise limits.{setting}", self.under()))
