@@ -70,6 +70,16 @@ impl Cluster {
         KafkaPublisher::new(self.clone(), transactional)
     }
 
+    /// A numeric property of a group's member, with all defaults applied.
+    pub fn member_setting(&self, name: &str) -> Option<i64> {
+        self.config(Role::Member).create_native_config().ok()?.get(name).ok()?.parse().ok()
+    }
+
+    /// Whether the client chooses its session's timeout and heartbeat. Under KIP-848 the broker does.
+    pub fn is_classic(&self) -> bool {
+        self.properties.is_classic()
+    }
+
     pub(crate) fn config(&self, role: Role) -> ClientConfig {
         self.properties.config(role)
     }

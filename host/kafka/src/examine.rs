@@ -48,16 +48,6 @@ impl Cluster {
         config.set("group.id", group).set("fetch.wait.max.ms", "10");
         Ok(Examiner { client: Client::new(self, &config)?, timeout, errors: RefCell::default() })
     }
-
-    /// A numeric property of a group's member, with all defaults applied.
-    pub fn member_setting(&self, name: &str) -> Option<i64> {
-        self.config(Role::Member).create_native_config().ok()?.get(name).ok()?.parse().ok()
-    }
-
-    /// Whether the client chooses its session's timeout and heartbeat. Under KIP-848 the broker does.
-    pub fn is_classic(&self) -> bool {
-        self.properties.is_classic()
-    }
 }
 
 impl Examiner {
