@@ -11,6 +11,7 @@ mod logs;
 #[cfg(test)]
 mod manual;
 mod moving;
+mod output;
 mod problem;
 mod rehearsal;
 mod serve;

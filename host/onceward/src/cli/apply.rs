@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::{
-    client::Client,
-    consent::Consent,
+use super::{client::Client, consent::Consent};
+use crate::{
+    api, config,
+    host::Changes,
     output::{count, lines},
+    problem::Result,
+    text,
 };
-use crate::{api, config, host::Changes, problem::Result, text};
 
 #[derive(clap::Args)]
 pub struct Apply {

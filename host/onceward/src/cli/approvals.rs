@@ -3,12 +3,10 @@
 use onceward_store::{Approval, ApprovalStatus};
 use reqwest::Method;
 
-use super::{
-    client::{Client, Paging},
-    output::{count, facts, indented, more, or_dash, row, shorten, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::{Page, approvals::Filter},
+    output::{count, facts, indented, more, or_dash, row, shorten, table},
     problem::{Problem, Result},
 };
 

@@ -1,12 +1,9 @@
 //! `onceward archive`
 
-use super::{
-    archive_replay::Replay,
-    client::Options,
-    output::{or_dash, row, table},
-};
+use super::{archive_replay::Replay, client::Options};
 use crate::{
     host::{ArchiveStatus, Resume, Resumed},
+    output::{or_dash, row, table},
     problem::Result,
     text::printable,
 };

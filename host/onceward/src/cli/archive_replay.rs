@@ -13,9 +13,10 @@ use onceward_kafka::KafkaPublisher;
 use onceward_runtime::Delivery;
 use serde::Serialize;
 
-use super::{client::Options, consent::Consent, output::count, produce::named_cluster};
+use super::{client::Options, consent::Consent, produce::named_cluster};
 use crate::{
     config::{self, Config},
+    output::count,
     problem::{Problem, Result},
     text::time,
 };

@@ -2,8 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
-use super::output::lines;
-use crate::problem::{Problem, Result};
+use crate::{
+    output::lines,
+    problem::{Problem, Result},
+};
 
 #[derive(clap::Args)]
 pub struct Consent {

@@ -7,17 +7,14 @@ use onceward_store::{Deployment, Mode};
 use reqwest::Method;
 use serde::Serialize;
 
-use super::{
-    client::Client,
-    consent::Consent,
-    output::{count, facts, lines, more, row, table},
-};
+use super::{client::Client, consent::Consent};
 use crate::{
     api::{
         Page,
         deployments::{DeployQuery, TrialMode},
     },
     host::{self, Candidate, Preview, Rollout},
+    output::{count, facts, lines, more, row, table},
     problem::Result,
     text::{printable, unreadable},
 };

@@ -7,13 +7,11 @@ use onceward_store::{DeadLetter, DeadLetterGroup, Job, Queued, WholeDeadLetter};
 use reqwest::Method;
 use serde_json::value::RawValue;
 
-use super::{
-    client::{Client, Paging},
-    output::{count, facts, indented, more, or_dash, progress, row, shorten, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::{Page, dead_letters, outbox::Settled},
     host::PipelineStatus,
+    output::{count, facts, indented, more, or_dash, progress, row, shorten, table},
     problem::Result,
     text::{self, printable},
 };

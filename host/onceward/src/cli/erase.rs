@@ -6,11 +6,11 @@ use reqwest::Method;
 use super::{
     client::{Client, NO_HURRY},
     consent::Consent,
-    output::{count, facts, row, table},
 };
 use crate::{
     api::erasure::{Dropped, Waiting},
     host::Erased,
+    output::{count, facts, row, table},
     problem::Result,
     text::printable,
 };

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use onceward_store::{EventHistory, KeyReport, Operation, WaitingItem};
 
-use super::{
-    client::{Client, Paging},
-    output::{facts, more, or_dash, row, shorten, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::Page,
     host::PipelineStatus,
+    output::{facts, more, or_dash, row, shorten, table},
     problem::{Problem, Result},
 };
 

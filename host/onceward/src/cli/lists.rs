@@ -6,15 +6,13 @@ use onceward_engine::Name;
 use onceward_outside::ListHead;
 use reqwest::Method;
 
-use super::{
-    client::{Client, Paging},
-    output::{count, lines, more, row, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::{
         Page,
         lists::{Entry, Replaced},
     },
+    output::{count, lines, more, row, table},
     problem::{Problem, Result},
     text::{decode, unreadable},
 };

@@ -18,7 +18,6 @@ mod moving;
 mod new;
 mod operate;
 mod outbox;
-pub mod output;
 mod plan;
 mod produce;
 mod rebuild;

@@ -10,13 +10,11 @@ use indicatif::ProgressBar;
 use onceward_store::Imported;
 use reqwest::{Method, blocking::Body};
 
-use super::{
-    client::{Client, NO_HURRY},
-    output::{count, progress, tally},
-};
+use super::client::{Client, NO_HURRY};
 use crate::{
     api::moving::{ImportOptions, MOST_LINES, UNFINISHED, not_paused},
     host::PipelineStatus,
+    output::{count, progress, tally},
     problem::{Problem, Result},
     text::{unreadable, unwritable},
 };

@@ -2,13 +2,11 @@
 
 use reqwest::Method;
 
-use super::{
-    client::Client,
-    output::{or_dash, row, table},
-};
+use super::client::Client;
 use crate::{
     api::pipelines,
     host::{self, Moved},
+    output::{or_dash, row, table},
     problem::Result,
     text::printable,
 };

@@ -2,12 +2,10 @@
 
 use onceward_store::SetAside;
 
-use super::{
-    client::{Client, Paging},
-    output::{count, more, or_dash, row, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::{Page, outbox},
+    output::{count, more, or_dash, row, table},
     problem::Result,
 };
 

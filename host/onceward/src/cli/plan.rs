@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::output::{count, facts};
+use crate::output::{age, count, facts};
 
 /// Hosts are easy to add. Partitions are not, since adding them moves keys, so they get more room.
 const HOST_HEADROOM: f64 = 2.0;
@@ -123,7 +123,7 @@ impl Planner {
 
 impl Plan {
     pub fn words(&self) -> String {
-        let catch_up = self.catch_up_seconds.map_or("never".into(), |seconds| super::output::age(seconds as f64));
+        let catch_up = self.catch_up_seconds.map_or("never".into(), |seconds| age(seconds as f64));
         let figures = facts([
             ("Partitions", Some(self.partitions.to_string())),
             ("Hosts", Some(self.hosts.to_string())),

@@ -11,9 +11,9 @@ use onceward_engine::{Outgoing, Pointer};
 use onceward_kafka::Cluster;
 use onceward_runtime::Delivery;
 
-use super::output::{count, progress};
 use crate::{
     config::{self, Config},
+    output::{count, progress},
     problem::{Problem, Result},
     text,
 };

@@ -11,15 +11,13 @@ use onceward_store::TouchedKey;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{
-    client::{Client, NO_HURRY},
-    output::{count, shorten, tally},
-};
+use super::client::{Client, NO_HURRY};
 use crate::{
     api::{
         Page,
         rebuild::{self, Adopted, Comparison, Difference},
     },
+    output::{count, shorten, tally},
     problem::{Problem, Result},
     text::{self, printable, printable_json},
 };

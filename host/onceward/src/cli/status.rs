@@ -1,11 +1,9 @@
 //! `onceward status`
 
-use super::{
-    client::Client,
-    output::{age, count, facts, or_dash, row, table},
-};
+use super::client::Client;
 use crate::{
     host::{PartitionStatus, PipelineStatus},
+    output::{age, count, facts, or_dash, row, table},
     problem::Result,
     text::printable,
 };

@@ -8,10 +8,11 @@ use std::{
 use onceward_engine::{Pointer, Policy};
 use serde_json::value::RawValue;
 
-use super::{client::Options, output::count};
+use super::client::Options;
 use crate::{
     config::{self, Config, Local, PipelineConfig},
     host,
+    output::count,
     problem::{Problem, Result},
     rehearsal::{self, Pattern, Report, Stage, script::Keys},
     text::{self, printable, unreadable},

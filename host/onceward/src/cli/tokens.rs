@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use onceward_store::{Role, Token};
 use reqwest::Method;
 
-use super::{
-    client::{Client, Paging},
-    output::{facts, more, or_dash, row, table},
-};
+use super::client::{Client, Paging};
 use crate::{
     api::{
         Page,
         caller::{ALL, Caller},
         tokens::{MadeToken, NewToken},
     },
+    output::{facts, more, or_dash, row, table},
     problem::Result,
     text::printable,
 };

@@ -4,13 +4,10 @@ use std::path::PathBuf;
 
 use onceward_kafka::ALTER_DEADLINE;
 
-use super::{
-    client::Options,
-    consent::Consent,
-    output::{count, lines, or_dash, row, table},
-};
+use super::{client::Options, consent::Consent};
 use crate::{
     config::{self, Config},
+    output::{count, lines, or_dash, row, table},
     problem::{Problem, Result},
     topics::{self, Plan},
 };

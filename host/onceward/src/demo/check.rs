@@ -15,8 +15,8 @@ use sqlx::{ConnectOptions, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::{RECONCILE, TRADE, Traffic, failed, is_drained, risk, wait_until};
 use crate::{
-    cli::output::{row, table},
     host::Host,
+    output::{row, table},
     problem::{Problem, Result},
 };
 

@@ -22,10 +22,11 @@ use watch::Watch;
 
 use crate::{
     api::token,
-    cli::{Choice, output::count},
+    cli::Choice,
     config::{self, Config, Local},
     host::Pipeline,
     logs,
+    output::count,
     problem::{Problem, Result},
     rehearsal::{
         Happened,

@@ -7,8 +7,8 @@ use onceward_kafka::{Cluster, Examiner, Obstacle};
 
 use super::{Notes, store::Stored};
 use crate::{
-    cli::output::count,
     config::{Config, PipelineConfig},
+    output::count,
 };
 
 /// Lag is uneven when one partition has this much, and this many times that of its topic's middle one.

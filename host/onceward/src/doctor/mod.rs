@@ -11,8 +11,8 @@ use onceward_formats::Registry;
 use serde::Serialize;
 
 use crate::{
-    cli::output::count,
     config::{self, Config, PipelineConfig},
+    output::count,
     problem::{Problem, Result},
     text::printable,
 };

@@ -8,7 +8,7 @@ use onceward_store::{Examination, Schema, Server, Store};
 use serde::de::IgnoredAny;
 
 use super::{Finding, Level, Notes};
-use crate::cli::output::{age, count};
+use crate::output::{age, count};
 
 /// Open dead letters are a warning, and a fault once one has waited this long.
 const NEGLECT: Time = 24 * 3600 * 1000;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Report, fixtures::json, script::bad};
 use crate::{
-    cli::output::shorten,
+    output::shorten,
     problem::Result,
     text::{nearest, printable},
 };

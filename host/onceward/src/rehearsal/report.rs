@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Mismatch, fixtures::json, logs::Line};
-use crate::cli::output::{row, table};
+use crate::output::{row, table};
 
 #[derive(Default, Serialize)]
 pub struct Report {

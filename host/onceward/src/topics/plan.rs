@@ -7,8 +7,8 @@ use onceward_kafka::{Admin, Alteration, Shape};
 use serde::Serialize;
 
 use crate::{
-    cli::output::count,
     config::{Config, Keep, TopicConfig},
+    output::count,
     problem::{Problem, Result},
 };
 

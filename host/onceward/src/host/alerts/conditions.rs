@@ -6,9 +6,9 @@ use onceward_store::{AUTO_ROLLBACK, OpenCode};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    cli::output::{age, count},
     config::{Alert, Thresholds},
     host::PipelineStatus,
+    output::{age, count},
 };
 
 /// The reasons for not moving that nobody chose. Lag may not show them: a host without its broker cannot measure it.
