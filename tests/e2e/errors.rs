@@ -13,7 +13,7 @@ type Leads = &'static [(&'static str, &'static [&'static str])];
 #[rustfmt::skip]
 const ERRORS: Leads = &[
     (".rs", &["Problem::new(", "Problem::invalid(", "Problem::not_found(", "Problem::unavailable("]),
-    (".rs", &["Problem::conflict(", "refused("]),
+    (".rs", &["Problem::conflict("]),
     (".rs", &["Fault::new(", "Unfit::new(", "past_limit(", "reject_because("]),
     (".rs", &[".warning(", ".fault(", "notes.add(level,"]),
     ("src/problem.rs", &["Self::new(", "Self::invalid(", "Self::conflict(", "Self::unavailable(", "BrokenPipe{", "else{"]),
