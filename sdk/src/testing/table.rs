@@ -82,12 +82,13 @@ impl Table {
 
 /// As in SQL, nothing compares to null.
 fn is(row: &Cells, column: &str, how: Is, value: &Value) -> bool {
-    let order = match (row.get(column).unwrap_or(&Value::Null), value) {
+    let found = row.get(column).unwrap_or(&Value::Null);
+    let exact = decimals(found, value).map(|(a, b, _)| a.cmp(&b));
+    let order = exact.or_else(|| match (found, value) {
         (Value::Boolean(a), Value::Boolean(b)) => a.partial_cmp(b),
-        (Value::Integer(a), Value::Integer(b)) => a.partial_cmp(b),
         (Value::Text(a), Value::Text(b)) => a.partial_cmp(b),
         (a, b) => float(a).zip(float(b)).and_then(|(a, b)| a.partial_cmp(&b)),
-    };
+    });
     order.is_some_and(match how {
         Is::Equal => Ordering::is_eq,
         Is::NotEqual => Ordering::is_ne,
@@ -102,7 +103,8 @@ fn sum(a: &Value, b: &Value) -> Result<Value, String> {
     match (a, b) {
         (Value::Null, _) | (_, Value::Null) => Some(Value::Null),
         (Value::Integer(a), Value::Integer(b)) => a.checked_add(*b).map(Value::Integer),
-        _ => float(a).zip(float(b)).map(|(a, b)| Value::Float(a + b)),
+        (Value::Float(_), _) | (_, Value::Float(_)) => float(a).zip(float(b)).map(|(a, b)| Value::Float(a + b)),
+        _ => decimals(a, b).and_then(|(a, b, places)| Some(Value::Text(spell(a.checked_add(b)?, places)))),
     }
     .ok_or_else(|| format!("cannot add {b:?} to {a:?}"))
 }
@@ -111,6 +113,38 @@ fn float(value: &Value) -> Option<f64> {
     match *value {
         Value::Integer(it) => Some(it as f64),
         Value::Float(it) => Some(it),
+        Value::Text(ref text) => decimal(value).and(text.parse().ok()),
         _ => None,
     }
+}
+
+/// A number's digits, and how many of them follow the point. Decimals come as text, which a real column would convert.
+/// Text with a leading zero, or with more digits than an `i128` holds, stays text.
+fn decimal(value: &Value) -> Option<(i128, usize)> {
+    match value {
+        Value::Integer(it) => Some(((*it).into(), 0)),
+        Value::Text(text) => {
+            let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            let digits: i128 = text.replacen('.', "", 1).parse().ok()?;
+            let is_plain = spell(digits.checked_abs()?, places) == text.strip_prefix('-').unwrap_or(text);
+            is_plain.then_some((digits, places))
+        }
+        _ => None,
+    }
+}
+
+/// The digits of two numbers, brought to the same number of places, and that number.
+fn decimals(a: &Value, b: &Value) -> Option<(i128, i128, usize)> {
+    let (a, b) = (decimal(a)?, decimal(b)?);
+    let places = a.1.max(b.1);
+    let widen = |(digits, from): (i128, usize)| (from..places).try_fold(digits, |digits, _| digits.checked_mul(10));
+    Some((widen(a)?, widen(b)?, places))
+}
+
+fn spell(digits: i128, places: usize) -> String {
+    let mut text = format!("{:01$}", digits.unsigned_abs(), places + 1);
+    if places > 0 {
+        text.insert(text.len() - places, '.');
+    }
+    if digits < 0 { format!("-{text}") } else { text }
 }
