@@ -75,6 +75,47 @@ fn a_refused_row_undoes_the_whole_event() {
     assert!(key.send(Shop::Drop).is_rejected("row-refused"));
 }
 
+#[derive(Event)]
+enum Bank {
+    Open { id: String },
+    Pay { amount: String },
+    Levy,
+    Close,
+}
+
+fn bank(cx: &mut Context, event: Bank, _: &mut Option<Seen>) -> Result {
+    match event {
+        Bank::Open { id } => cx.upsert_row("accounts", row! { "id" => id }, row! { "balance" => "10.00" }),
+        Bank::Pay { amount } => {
+            let enough = Rows::with(row! { "id" => "7" }).and("balance", Is::AtLeast, &amount);
+            cx.update_rows("accounts", enough, row! {}, row! { "balance" => format!("-{amount}") }, 1)
+        }
+        Bank::Levy => cx.update_rows("accounts", Rows::with(row! {}), row! {}, row! { "balance" => -1 }, 1),
+        Bank::Close => cx.delete_rows("accounts", Rows::with(row! {}), None),
+    }
+}
+
+#[test]
+fn decimals_in_a_table_are_compared_and_added_as_numbers() {
+    let mut key = TestKey::new(bank).with_table("accounts", &["id"]);
+    for id in ["7", "007"] {
+        assert!(key.send(Bank::Open { id: id.into() }).is_applied());
+    }
+    assert!(key.send(Bank::Pay { amount: "9".into() }).is_applied());
+    assert!(key.send(Bank::Pay { amount: "1.001".into() }).is_rejected("row-refused"));
+    assert!(key.send(Bank::Pay { amount: "0.995".into() }).is_applied());
+    let rows = [json!({ "id": "7", "balance": "0.005" }), json!({ "id": "007", "balance": "10.00" })];
+    assert_eq!(key.rows("accounts"), rows);
+}
+
+#[test]
+fn an_update_or_a_delete_needs_a_condition() {
+    let mut key = TestKey::new(bank).with_table("accounts", &["id"]);
+    assert!(key.send(Bank::Open { id: "7".into() }).is_applied());
+    assert!(key.send(Bank::Levy).is_rejected("invalid-effect"));
+    assert!(key.send(Bank::Close).is_rejected("invalid-effect"));
+}
+
 #[test]
 #[should_panic(expected = r#"add `.with_service("prices""#)]
 fn a_missing_fake_says_what_to_add() {

@@ -80,6 +80,22 @@ test("only an applied event leaves effects", () => {
   assert.deepEqual(key.rows("accounts"), [{ id: "key", balance: "10.00" }]);
 });
 
+test("an update or a delete needs a condition", () => {
+  const sweep = handler({
+    events: { Reset: {}, Clear: {} },
+    state: Account,
+    handle(cx, { type }) {
+      if (type === "Reset") cx.updateRows("accounts", {}, { set: { balance: 0n }, expect: 0 });
+      else cx.deleteRows("accounts", {});
+    },
+  });
+  const key = new TestKey(sweep, { tables: { accounts: ["id"] } });
+  key.send("Reset", {});
+  key.send("Clear", {});
+  const codes = key.deadLetters.map(({ code }) => code);
+  assert.deepEqual(codes, ["invalid-effect", "invalid-effect"]);
+});
+
 test("a retry holds its key and its timers", () => {
   const key = rig(new Reply(503), new Reply(404));
   key.send("Open", {});

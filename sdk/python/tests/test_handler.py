@@ -101,6 +101,20 @@ def test_only_an_applied_event_leaves_effects() -> None:
     assert key.rows("accounts") == [{"id": "key", "balance": "10.00"}]
 
 
+def test_an_update_or_a_delete_needs_a_condition() -> None:
+    @handler
+    def sweep(cx: Context, event: Open | Pay, account: Account | None) -> None:
+        if isinstance(event, Open):
+            cx.update_rows("accounts", {}, set={"balance": 0}, expect=0)
+        else:
+            cx.delete_rows("accounts", {})
+
+    key = TestKey(sweep, tables={"accounts": ["id"]})
+    key.send(Open())
+    key.send(Pay("shop", Decimal(1)))
+    assert [letter.code for letter in key.dead_letters] == ["invalid-effect"] * 2
+
+
 def test_a_retry_holds_its_key_and_its_timers() -> None:
     key = rig(Reply(503), Reply(404))
     key.send(Open())

@@ -171,6 +171,10 @@ impl Host {
 
     pub fn write(&mut self, table: &str, write: Write) -> Result {
         fake(&mut self.tables, "table", table);
+        if matches!(&write, Write::Update { conditions, .. } | Write::Delete { conditions, .. } if conditions.is_empty())
+        {
+            return reject_because("invalid-effect", format!("a write to {table:?} has no condition"));
+        }
         self.run.writes.push((table.into(), write));
         Ok(())
     }

@@ -174,10 +174,12 @@ export class FakeHost implements Host {
   }
 
   update(table: string, set: Cells, add: Cells, where: Condition[], expect: number): void {
+    requireCondition(table, where);
     this.#run.writes.push([table, (it) => it.update(set, add, where, expect)]);
   }
 
   delete(table: string, where: Condition[], expect: number | undefined): void {
+    requireCondition(table, where);
     this.#run.writes.push([table, (it) => it.delete(where, expect)]);
   }
 
@@ -186,4 +188,8 @@ export class FakeHost implements Host {
       throw new Reject("invalid-effect", "the key in hand is reached through the handler's `state`");
     return key;
   }
+}
+
+function requireCondition(table: string, where: Condition[]): void {
+  if (!where.length) throw new Reject("invalid-effect", `a write to "${table}" has no condition`);
 }

@@ -39,6 +39,11 @@ class Run:
     writes: list[tuple[str, Callable[[Table], None]]] = field(default_factory=list)
 
 
+def _require_condition(table: str, where: list[Condition]) -> None:
+    if not where:
+        raise Reject("invalid-effect", f'a write to "{table}" has no condition')
+
+
 def _fake(fakes: Mapping[str, T], kind: str, name: str) -> T:
     if name not in fakes:
         raise AssertionError(f'the test has no {kind} "{name}": give TestKey one in `{kind}s`')
@@ -144,9 +149,11 @@ class FakeHost(Host):
         self._write(table, lambda it: it.upsert(key, rest))
 
     def update(self, table: str, assign: Cells, add: Cells, where: list[Condition], expect: int) -> None:
+        _require_condition(table, where)
         self._write(table, lambda it: it.update(assign, add, where, expect))
 
     def delete(self, table: str, where: list[Condition], expect: int | None) -> None:
+        _require_condition(table, where)
         self._write(table, lambda it: it.delete(where, expect))
 
     def _write(self, table: str, write: Callable[[Table], None]) -> None:
