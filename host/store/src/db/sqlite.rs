@@ -51,12 +51,15 @@ impl File {
             fs::TryLockError::Error(error) => unfit(error),
         })?;
         let file = Self::foreign(path);
+        // Pages of four times the usual size take a backlog in a fifth less time. Larger ones would make small commits
+        // write too much.
         let options = file
             .options
+            .page_size(16 << 10)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("cache_size", "-32768")
-            .pragma("wal_autocheckpoint", "16384")
+            .pragma("wal_autocheckpoint", "4096")
             .pragma("temp_store", "memory");
         Ok(Self { options, _lock: Some(lock), ..file })
     }
