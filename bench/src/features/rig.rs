@@ -62,6 +62,12 @@ impl Rig {
         self
     }
 
+    /// Else its vacuum and its dirty pages would be the next rig's to pay for.
+    pub fn discard(self, postgres: &Postgres) {
+        drop(self.hosts);
+        postgres.drop_database(self.store.url());
+    }
+
     pub fn route(&self, rest: &str) -> String {
         format!("/v1/pipelines/{}/{rest}", self.name)
     }

@@ -1,5 +1,8 @@
 //! What events that cannot finish cost those that can.
 
+use std::cell::RefCell;
+use std::iter::once;
+
 use jiff::{SignedDuration, Timestamp};
 use onceward_tests::{Event, Postgres, json};
 
@@ -15,60 +18,73 @@ fn count(number: usize) -> Event {
     Event::new("Count", format!("k-{}", number % 50_000), json!({"n": 1}))
 }
 
+fn poison(kind: &str, number: usize) -> Event {
+    Event::new(kind, format!("poison-{number}"), json!({"code": "bad", "reason": "bad", "message": "bad"}))
+}
+
+fn behind(_: usize) -> Event {
+    Event::new("Count", "held", json!({"n": 1}))
+}
+
+fn hold(rig: &Rig, queue: usize) {
+    rig.drain([&mut once(Event::new("Retry", "held", json!({"times": 1000}))).chain((0..queue).map(behind))]);
+}
+
+/// Drains the healthy events, with an odd one after every so many, and gives the pace of the healthy ones.
+fn pace(rig: &Rig, every: usize, odd: impl Fn(usize) -> Event) -> f64 {
+    let mut events =
+        (1..=EVENTS).flat_map(|number| [Some(count(number)), (number % every == 0).then(|| odd(number))]).flatten();
+    let rate = rig.drain([&mut events]);
+    rig.expect(EVENTS, APPLIED);
+    assert_eq!(rig.hosts[0].status(&rig.name)["breaker"], "closed");
+    rate * EVENTS as f64 / (EVENTS + EVENTS / every) as f64
+}
+
+fn healthy(rig: &Rig) -> f64 {
+    pace(rig, usize::MAX, count)
+}
+
+fn park(rig: &Rig) -> f64 {
+    rig.drain([&mut (0..1_000_000).map(|number| Event::new("NotYet", format!("early-{number}"), json!({"count": 1})))])
+}
+
 pub fn neighbours(postgres: &Postgres) -> Figures {
-    let start = || Rig::new(postgres, &[48]).start(1, PROBE, "");
-    // Drains the healthy events, with an odd one after every so many, and gives the pace of the healthy ones.
-    let pace = |rig: &Rig, every: usize, odd: &dyn Fn(usize) -> Event| {
-        let mut events =
-            (1..=EVENTS).flat_map(|number| [Some(count(number)), (number % every == 0).then(|| odd(number))]).flatten();
-        let before = rig.store.count(APPLIED);
-        let rate = rig.drain([&mut events]);
-        rig.expect(before + EVENTS, APPLIED);
-        rate * EVENTS as f64 / (EVENTS + EVENTS / every) as f64
+    let parking = RefCell::new(Vec::new());
+    let cases: [(&str, &dyn Fn(&Rig) -> f64); 6] = [
+        ("A counting plugin on 50,000 keys", &healthy),
+        ("Those keys, with 1% of events rejected", &|rig| pace(rig, 100, |number| poison("Reject", number))),
+        ("Those keys, with 1% of events a panic", &|rig| pace(rig, 100, |number| poison("Panic", number))),
+        ("Those keys, while 100,000 events pile up behind a held key", &|rig| {
+            hold(rig, 0);
+            let rate = pace(rig, 6, behind);
+            rig.expect(100_001, "onceward_records WHERE key = 'held' AND status <> 'applied'");
+            rate
+        }),
+        ("Those keys, once they have", &|rig| {
+            hold(rig, 100_000);
+            healthy(rig)
+        }),
+        ("Those keys, while a million events wait as \"not yet\"", &|rig| {
+            parking.borrow_mut().push(park(rig));
+            healthy(rig)
+        }),
+    ];
+    // One backlog differs from the next by as much as trouble may cost, so the cases take turns, on a fresh store each.
+    let rounds = [(); 3].map(|()| {
+        cases.map(|(_, case)| {
+            let rig = Rig::new(postgres, &[48]).start(1, PROBE, "");
+            let measured = (case(&rig), rig.hosts[0].peak_rss());
+            rig.discard(postgres);
+            measured
+        })
+    });
+    let usual = |case: usize| median(&rounds, |round| Some(round[case].0)).expect("there are three");
+    let figure = |case: usize| {
+        let peak = rounds.iter().map(|round| round[case].1).max().expect("there are three");
+        (cases[case].0.into(), format!("{}, at most {}", beside(usual(case), usual(0)), mib(peak)))
     };
-    // One backlog differs from the next by as much as trouble may cost, so trouble that stays the same gets three.
-    let usual_pace = |rig: &Rig, every: usize, odd: &dyn Fn(usize) -> Event| {
-        median(&[(); 3].map(|()| pace(rig, every, odd)), |rate| Some(*rate)).expect("there are three")
-    };
-    let report =
-        |rig: &Rig, rate, healthy| format!("{}, at most {}", beside(rate, healthy), mib(rig.hosts[0].peak_rss()));
-
-    let rig = start();
-    let healthy = usual_pace(&rig, usize::MAX, &count);
-    let mut figures = vec![("A counting plugin on 50,000 keys".into(), report(&rig, healthy, healthy))];
-    for (what, kind) in [("rejected", "Reject"), ("a panic", "Panic")] {
-        let rig = start();
-        let poison = |number| {
-            Event::new(kind, format!("poison-{number}"), json!({"code": "bad", "reason": "bad", "message": "bad"}))
-        };
-        // Panics are retried, and so pile up from one backlog to the next.
-        let rate = if kind == "Panic" { pace(&rig, 100, &poison) } else { usual_pace(&rig, 100, &poison) };
-        figures.push((format!("Those keys, with 1% of events {what}"), report(&rig, rate, healthy)));
-        assert_eq!(rig.hosts[0].status(&rig.name)["breaker"], "closed");
-    }
-
-    let rig = start();
-    let hold = || Event::new("Retry", "held", json!({"times": 1000}));
-    rig.drain([&mut [hold()].into_iter()]);
-    let rate = pace(&rig, 6, &|_| Event::new("Count", "held", json!({"n": 1})));
-    rig.expect(100_001, "onceward_records WHERE key = 'held' AND status <> 'applied'");
-    figures.push(("Those keys, while 100,000 events pile up behind a held key".into(), report(&rig, rate, healthy)));
-
-    let rig = start();
-    let behind = (0..100_000).map(|_| Event::new("Count", "held", json!({"n": 1})));
-    rig.drain([&mut [hold()].into_iter().chain(behind)]);
-    figures.push(("Those keys, once they have".into(), report(&rig, usual_pace(&rig, usize::MAX, &count), healthy)));
-
-    let rig = start();
-    let parking = rig.drain([
-        &mut (0..1_000_000).map(|number| Event::new("NotYet", format!("early-{number}"), json!({"count": 1})))
-    ]);
-    figures.push(("Parking a million events as \"not yet\"".into(), per_second(parking, "events")));
-    figures.push((
-        "Those keys, while that million waits".into(),
-        report(&rig, usual_pace(&rig, usize::MAX, &count), healthy),
-    ));
-    figures
+    let parking = median(&parking.borrow(), |rate| Some(*rate)).expect("there are three");
+    (0..cases.len()).map(figure).chain([("Parking that million".into(), per_second(parking, "events"))]).collect()
 }
 
 pub fn timers(postgres: &Postgres) -> Figures {
