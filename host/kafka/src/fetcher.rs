@@ -26,6 +26,9 @@ pub struct Fetcher {
     decoder: Option<Decoder>,
     queue: Arc<Queue>,
     trouble: Arc<Trouble>,
+    /// Messages that wait to be decoded together, each with its cursor's index and why its headers could not be read.
+    /// To poll in between would make the processor wait each time until the last event had reached memory.
+    polled: Vec<(usize, Message, Option<Code>)>,
     chunk: Chunk,
     /// What is left of the buffer that keys and bodies are copied into.
     buffer: BytesMut,
@@ -59,6 +62,7 @@ impl Fetcher {
             decoder,
             queue,
             trouble,
+            polled: Vec::new(),
             chunk: Chunk::default(),
             buffer: BytesMut::new(),
             cursors: Vec::new(),
@@ -95,6 +99,7 @@ impl Fetcher {
             match event {
                 Event::Fetched(fetched) => self.fetched(&fetched)?,
                 Event::Error(error) => {
+                    self.decode()?;
                     if let Some(note) = self.failed(error)? {
                         return Ok(Some(note));
                     }
@@ -105,6 +110,7 @@ impl Fetcher {
                 break;
             }
         }
+        self.decode()?;
         if let Some(began) = began.filter(|_| !self.chunk.is_empty()) {
             self.queue.poll_micros.lock().observe(began.elapsed().as_micros() as u64);
         }
@@ -148,10 +154,6 @@ impl Fetcher {
             self.last = index;
         }
         let cursor = &self.cursors[self.last];
-        if fetched.offset() < cursor.next {
-            return Ok(());
-        }
-
         let [key, body] = [fetched.key(), fetched.body()].map(|bytes| Some(copy(bytes?, &mut self.buffer)));
         let (headers, unreadable) = match fetched.headers() {
             Ok(headers) => (headers, None),
@@ -159,22 +161,39 @@ impl Fetcher {
         };
         let (source, offset, timestamp) = (cursor.source.clone(), fetched.offset(), fetched.timestamp());
         let message = Message { source, offset, timestamp, key, headers, body };
-        let decoded = match &self.decoder {
-            Some(decoder) => decoder.decode(message),
-            None => Ok(onceward_engine::Event::raw(message)),
-        };
-        let mut event = match decoded {
-            Ok(event) => event,
-            Err(outage) => return self.rest(self.last, Cause::Decoding, outage.to_string()),
-        };
-        self.cursors[self.last].next = offset + 1;
-        self.recovered(self.last);
-        if let Some(code) = unreadable {
-            let reason = format!("the message's headers are malformed, or more than 100,000: {code}");
-            event.content = Content::Invalid(Fault::undecodable(reason));
+        let is_enough = self.polled.len() >= 32 || message.weight() > 8 << 10;
+        self.polled.push((self.last, message, unreadable));
+        if is_enough { self.decode() } else { Ok(()) }
+    }
+
+    fn decode(&mut self) -> Result<(), String> {
+        let mut polled = mem::take(&mut self.polled);
+        for (index, message, unreadable) in polled.drain(..) {
+            let offset = message.offset;
+            if !self.cursors[index].is_fetching || offset < self.cursors[index].next {
+                continue;
+            }
+            let decoded = match &self.decoder {
+                Some(decoder) => decoder.decode(message),
+                None => Ok(onceward_engine::Event::raw(message)),
+            };
+            let mut event = match decoded {
+                Ok(event) => event,
+                Err(outage) => {
+                    self.rest(index, Cause::Decoding, outage.to_string())?;
+                    continue;
+                }
+            };
+            self.cursors[index].next = offset + 1;
+            self.recovered(index);
+            if let Some(code) = unreadable {
+                let reason = format!("the message's headers are malformed, or more than 100,000: {code}");
+                event.content = Content::Invalid(Fault::undecodable(reason));
+            }
+            let weight = event.weight();
+            self.chunk.push(Input::Event(Arc::new(event)), weight);
         }
-        let weight = event.weight();
-        self.chunk.push(Input::Event(Arc::new(event)), weight);
+        self.polled = polled;
         Ok(())
     }
 
