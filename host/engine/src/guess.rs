@@ -3,10 +3,12 @@
 //! A wrong guess is safe: the commit meets a unique index and fails. It costs a batch, though, so guessing starts
 //! only after a run of look-ups that it would have got right, and each miss lengthens the run that is asked for.
 
+use std::cell::Cell;
+
 use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Name;
+use crate::{Name, prefetch, prefetching};
 
 pub(crate) struct Guess {
     recent: Recent,
@@ -37,9 +39,8 @@ impl Guess {
         read: impl FnOnce(Vec<&Name>) -> Result<Vec<(Name, T)>, E>,
     ) -> Result<Vec<(Name, T)>, E> {
         let trusts = self.run >= self.run_needed;
-        // All are hashed before any is met, so that the memory accesses of the second pass overlap.
         let hashes: Vec<_> = names.iter().map(|name| xxh3_64(name.as_bytes())).collect();
-        let met: Vec<_> = hashes.into_iter().map(|hash| self.recent.meet(hash)).collect();
+        let met = self.recent.meet(&hashes);
         let doubtful = || names.iter().zip(&met).filter(|(_, met)| **met || !trusts);
 
         let asked: Vec<_> = doubtful().map(|(name, _)| *name).collect();
@@ -83,22 +84,26 @@ struct Recent {
 impl Recent {
     const MOST_BUCKETS: usize = 1 << 18;
 
-    /// Remembers the hash, and returns whether it had it already.
-    fn meet(&mut self, hash: u64) -> bool {
+    /// Remembers the hashes, and says of each whether it had it already.
+    fn meet(&mut self, hashes: &[u64]) -> Vec<bool> {
         // It starts small, so that a quiet pipeline stays small. Each bucket's copy serves for its other half.
-        if self.buckets.is_empty() {
-            self.buckets.resize(1024, [0; 8]);
-        } else if self.added >= self.buckets.len() && self.buckets.len() < Self::MOST_BUCKETS {
+        self.buckets.resize(self.buckets.len().max(1024), [0; 8]);
+        while self.added + hashes.len() > self.buckets.len() && self.buckets.len() < Self::MOST_BUCKETS {
             self.buckets.extend_from_within(..);
         }
-        let (index, fingerprint) = (hash as usize & (self.buckets.len() - 1), ((hash >> 48) as u16).max(1));
-        let bucket = &mut self.buckets[index];
-        let is_met = bucket.iter().fold(false, |is_met, other| is_met | (*other == fingerprint));
-        if !is_met {
-            bucket.copy_within(..7, 1);
-            bucket[0] = fingerprint;
-            self.added += 1;
-        }
-        is_met
+        let buckets = Cell::from_mut(&mut self.buckets[..]).as_slice_of_cells();
+        let bucket = |hash: u64| &buckets[hash as usize & (buckets.len() - 1)];
+        let meet = |&hash: &u64| {
+            let (mut fingerprints, fingerprint) = (bucket(hash).get(), ((hash >> 48) as u16).max(1));
+            let is_met = fingerprints.iter().fold(false, |is_met, other| is_met | (*other == fingerprint));
+            if !is_met {
+                fingerprints.copy_within(..7, 1);
+                fingerprints[0] = fingerprint;
+                bucket(hash).set(fingerprints);
+                self.added += 1;
+            }
+            is_met
+        };
+        prefetching(hashes.iter(), |hash| prefetch(bucket(*hash))).map(meet).collect()
     }
 }

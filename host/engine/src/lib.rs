@@ -46,7 +46,7 @@ pub use message::{Content, Envelope, Event, Header, Message, Partition, Source, 
 pub use name::Name;
 pub use outgoing::{DLQ_SUFFIX, Outgoing, Stream, dlq_of};
 pub use policy::{BreakerPolicy, Delay, DlqForm, Filter, Limits, OnExhausted, OnOpen, Policy, RetryPolicy};
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetching};
 pub use printable::{is_unprintable, printable};
 pub use rate::{Load, RatePolicy, Throttle};
 pub use request::{Answer, Call, Cell, Comparison, Condition, Question, Reply, Request, RowWrite, Shelf, Value};

@@ -12,7 +12,18 @@ pub fn prefetch<T: ?Sized>(value: &T) {
     lines(ptr::from_ref(value).cast(), size_of_val(value).min(8 * LINE)).for_each(prefetch_read_data::<_, 0>);
 }
 
-/// The same for what lies just beyond a list's last value, where the next will be written.
+/// The items, each of which `fetch` has been shown some way ahead. The processor drops prefetches that come in a rush.
+#[inline]
+pub fn prefetching<I: Iterator + Clone>(items: I, fetch: impl Fn(I::Item)) -> impl Iterator<Item = I::Item> {
+    let mut ahead = items.clone();
+    ahead.by_ref().take(12).for_each(&fetch);
+    items.map(move |item| {
+        ahead.next().map(&fetch);
+        item
+    })
+}
+
+/// A [`prefetch`] for what lies just beyond a list's last value, where the next will be written.
 #[inline]
 pub(crate) fn prefetch_after<T>(last: Option<&T>) {
     let next = last.map(|last| lines(ptr::from_ref(last).wrapping_add(1).cast(), size_of::<T>() + 2 * LINE));

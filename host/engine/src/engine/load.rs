@@ -5,7 +5,7 @@ use std::{collections::VecDeque, mem};
 use foldhash::HashSet;
 
 use super::{Engine, Failure, Input, Reader};
-use crate::{Envelope, Key, Name, Question, cache::Slot, prefetch, seen::repeats};
+use crate::{Envelope, Event, Key, Name, Question, cache::Slot, prefetch, prefetching, seen::repeats};
 
 /// What suspended runs are waiting to be told.
 #[derive(Default)]
@@ -24,11 +24,8 @@ impl Engine {
         reader: &mut dyn Reader,
     ) -> Result<Vec<Option<Slot>>, Failure> {
         let events = inputs.clone().filter_map(Input::event);
-        for event in events.clone() {
-            prefetch(&event.id);
-            prefetch(&event.key);
-        }
-        self.ids.look_up(events.clone().map(|event| &event.id), reader)?;
+        let names = |event: &Event| [&event.id, &event.key].into_iter().for_each(prefetch);
+        self.ids.look_up(prefetching(events.clone(), names).map(|event| &event.id), reader)?;
         if !self.policy.idempotency_key.is_empty() {
             let business_keys = events.clone().filter_map(|event| event.envelope()?.business_key.as_ref());
             self.business_keys.look_up(business_keys, reader)?;
