@@ -14,6 +14,9 @@ use crate::scaled;
 const EVENTS: usize = 600_000;
 const APPLIED: &str = "onceward_records WHERE status = 'applied'";
 
+/// What it is called, and how to find the pace of the healthy events in it.
+type Case<'a> = (&'a str, &'a dyn Fn(&Rig) -> f64);
+
 fn count(number: usize) -> Event {
     Event::new("Count", format!("k-{}", number % 50_000), json!({"n": 1}))
 }
@@ -50,7 +53,7 @@ fn park(rig: &Rig) -> f64 {
 
 pub fn neighbours(postgres: &Postgres) -> Figures {
     let parking = RefCell::new(Vec::new());
-    let cases: [(&str, &dyn Fn(&Rig) -> f64); 6] = [
+    let cases: [Case; 6] = [
         ("A counting plugin on 50,000 keys", &healthy),
         ("Those keys, with 1% of events rejected", &|rig| pace(rig, 100, |number| poison("Reject", number))),
         ("Those keys, with 1% of events a panic", &|rig| pace(rig, 100, |number| poison("Panic", number))),

@@ -107,3 +107,30 @@ impl Recent {
         prefetching(hashes.iter(), |hash| prefetch(bucket(*hash))).map(meet).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Looks up 500 new names, with one that the store has if it is given. Returns how many were read.
+    fn step(guess: &mut Guess, number: usize, old: Option<&Name>) -> usize {
+        let new = Vec::from_iter((0..500).map(|index| Name::parse(&format!("new-{number}-{index}"))));
+        let mut count = 0;
+        let found = guess.look_up(new.iter().chain(old).collect(), |names| {
+            count = names.len();
+            Ok::<_, ()>(Vec::from_iter(old.filter(|old| names.contains(old)).map(|old| (old.clone(), ()))))
+        });
+        assert_eq!(found.unwrap().len(), usize::from(old.is_some()), "step {number} guessed wrong");
+        count
+    }
+
+    #[test]
+    fn old_names_at_ever_longer_intervals_are_all_found_and_then_guessing_resumes() {
+        let mut guess = Guess::default();
+        for number in 0..100 {
+            let old = [0, 3, 10, 40].contains(&number).then(|| Name::parse(&format!("old-{number}")));
+            step(&mut guess, number, old.as_ref());
+        }
+        assert!((100..1000).any(|number| step(&mut guess, number, None) < 10));
+    }
+}

@@ -17,10 +17,7 @@ pub fn prefetch<T: ?Sized>(value: &T) {
 pub fn prefetching<I: Iterator + Clone>(items: I, fetch: impl Fn(I::Item)) -> impl Iterator<Item = I::Item> {
     let mut ahead = items.clone();
     ahead.by_ref().take(12).for_each(&fetch);
-    items.map(move |item| {
-        ahead.next().map(&fetch);
-        item
-    })
+    items.inspect(move |_| ahead.next().into_iter().for_each(&fetch))
 }
 
 /// A [`prefetch`] for what lies just beyond a list's last value, where the next will be written.

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use onceward_engine::{Fault, Plugin, Policy, Returned, Scope};
 use wasmtime::{
-    Store, Trap,
+    PoolConcurrencyLimitError, Store, Trap,
     component::{ComponentNamedList, Lift, Lower, TypedFunc},
 };
 
@@ -41,6 +41,9 @@ impl Instance {
         let instance = compiled.linked.instantiate(&mut store).map_err(|error| {
             if error.is::<Trap>() || error.is::<PastMemoryLimit>() {
                 trapped("as it was instantiated", trap::explain(&error, store.data()))
+            } else if error.is::<PoolConcurrencyLimitError>() {
+                let fix = "give some of its pipelines to other hosts";
+                Unfit::new(Unfit::NO_INSTANCE, format!("this host has no room for another plugin: {error:#}; {fix}"))
             } else {
                 Unfit::new(Unfit::NO_INSTANCE, format!("cannot make an instance of the plugin: {error:#}"))
             }

@@ -14,7 +14,7 @@ pub const MEMORIES: usize = 16;
 const TABLES: usize = 16;
 const TABLE_ELEMENTS: usize = 65_536;
 /// In one host at one time. Most plugins have one memory, and two or three tables.
-const ALL_MEMORIES: u32 = 512;
+const ALL_MEMORIES: usize = 512;
 
 pub const NO_ADDRESS_SPACE: &str =
     "cannot reserve address space for plugins, which takes a little over 2 TiB and no memory; raise `ulimit -v`";
@@ -25,7 +25,7 @@ const TICK_MILLIS: u64 = 20;
 /// so instances take turns in slots that stay mapped, and only the pages that one has written are wiped after it.
 pub fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_memories(ALL_MEMORIES).total_tables(3 * ALL_MEMORIES).total_core_instances(u32::MAX);
+    pool.total_memories(ALL_MEMORIES as u32).total_tables(3 * ALL_MEMORIES as u32).total_core_instances(u32::MAX);
     pool.max_memories_per_module(MEMORIES as u32).max_tables_per_module(TABLES as u32).table_elements(TABLE_ELEMENTS);
     pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(256 << 10).table_keep_resident(64 << 10);
     pool.max_unused_warm_slots(16);

@@ -105,6 +105,10 @@ fn the_fixed_limits_in_the_manual_are_the_real_ones() {
         ("A lookup's answer", "store/src/lookup/mod.rs", "MOST_BYTES"),
         ("A lookup's answer", "store/src/lookup/mod.rs", "DEADLINE"),
         ("A plugin's stack", "sandbox/src/limits.rs", "STACK"),
+        ("The memories of a plugin's", "sandbox/src/limits.rs", "MEMORIES"),
+        ("The memories of a plugin's", "sandbox/src/limits.rs", "TABLES"),
+        ("The memories of a plugin's", "sandbox/src/limits.rs", "TABLE_ELEMENTS"),
+        ("The memories of all", "sandbox/src/limits.rs", "ALL_MEMORIES"),
         ("A plugin's logs", "sandbox/src/logs.rs", "MOST_LINES"),
         ("A plugin's logs", "sandbox/src/logs.rs", "MOST_BYTES"),
         ("An uploaded", "onceward/src/api/route.rs", "LARGEST_UPLOAD"),
@@ -112,7 +116,7 @@ fn the_fixed_limits_in_the_manual_are_the_real_ones() {
         let source = read(format!("host/{file}"));
         let (_, rest) = source.split_once(&format!("const {name}:")).unwrap_or_else(|| panic!("{file} has no {name}"));
         let value = rest[..rest.find(';').unwrap()].trim_matches(|c: char| !c.is_ascii_digit());
-        let value = value.replace(" << 10", " KiB").replace(" << 20", " MiB");
+        let value = value.replace('_', "").replace(" << 10", " KiB").replace(" << 20", " MiB");
         let line = page.lines().find(|line| line.starts_with(&format!("| {row}"))).unwrap().replace([',', ';'], "");
         assert!(line.contains(&format!(" {value} ")), "{name} in {file} is {value}, and the manual says {line}");
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     component::Component,
-    rig::{Rig, assert_says, fresh_instances},
+    rig::{Rig, assert_says, fresh_instances, policy},
 };
 
 fn small() -> Limits {
@@ -57,6 +57,31 @@ fn a_leaking_instance_is_replaced_before_it_traps() {
     assert_eq!(rig.keys.values().filter(|key| key.state.is_some()).count(), 10_000);
     // Instances that ran until they trapped would be about half as many.
     assert!(fresh_instances() > 16, "{}", fresh_instances());
+}
+
+#[test]
+fn an_instance_finds_nothing_of_the_one_before_it() {
+    // Each grows its memory, divides by zero if a byte in the old part or the new is set, sets them all, and aborts.
+    let places = [5000, 70_000, 1_000_000];
+    let check = places.map(|at| format!("(drop (i32.div_u (i32.const 1) (i32.eqz (i32.load (i32.const {at})))))"));
+    let set = places.map(|at| format!("(i32.store (i32.const {at}) (i32.const 7))"));
+    let handle = format!("(drop (memory.grow (i32.const 16))) {} {} unreachable", check.concat(), set.concat());
+    let rig = Component::handling(&handle).run(10);
+    assert_eq!(rig.exceptions.len(), 10);
+    rig.exceptions.iter().for_each(|attempt| assert_says(&attempt.fault.as_ref().unwrap().reason, "unreachable"));
+}
+
+#[test]
+fn a_host_that_is_full_of_plugins_says_so_until_one_goes() {
+    let wasm = wat::parse_str(Component::default().wat()).unwrap();
+    let compiled = Sandbox::new(None).unwrap().compile(&wasm).unwrap();
+    let start = || compiled.start(policy(Limits::default()), "{}");
+    let mut guests = Vec::from_iter((0..512).map(|_| start().unwrap()));
+    let unfit = start().err().unwrap();
+    assert_eq!(unfit.code, "no-instance");
+    assert_says(&unfit.reason, "other hosts");
+    guests.pop();
+    assert!(start().is_ok());
 }
 
 #[test]

@@ -15,6 +15,7 @@ on_both!(
     a_known_id_or_business_key_fails_the_whole_commit,
     a_claim_returns_what_its_last_owner_stored,
     pipelines_do_not_see_each_other,
+    what_was_read_ahead_serves_once_and_only_until_a_commit,
 );
 
 const VIEWS: [&str; 6] = ["records", "audit", "states", "dead_letters", "progress", "operations"];
@@ -263,4 +264,26 @@ fn the_pipeline_lock_holds_other_commits_back_until_its_own() {
     wait_until("the other commit to wait", PATIENCE, || rig.db.count(waiting) == 1);
     rig.send(&[("Count", "ours", "k")]);
     assert_eq!(other.outcome().1, Err(Failure::Conflict));
+}
+
+fn what_was_read_ahead_serves_once_and_only_until_a_commit(mut rig: Rig) {
+    let names = ["old", "theirs", "ours"].map(Name::parse);
+    // Each event's key is its id.
+    let is_known = |rig: &mut Rig, name: &Name| {
+        let name = std::slice::from_ref(name);
+        [rig.lane.digests(Index::EventIds, name).unwrap().len() == 1, rig.lane.keys(name).unwrap().len() == 1]
+    };
+    rig.send(&[("Count", "old", "old")]);
+    let ours = rig.event("Count", "ours", "ours");
+    let batch = rig.seal(vec![ours]);
+    rig.lane.expect_ids(names.to_vec());
+    rig.lane.expect_keys(names.to_vec());
+    assert_eq!(is_known(&mut rig, &names[0]), [true; 2]);
+
+    rig.beside("p", &[2]).send(&[("Count", "theirs", "theirs")]);
+    assert_eq!(is_known(&mut rig, &names[1]), [false; 2]);
+    assert_eq!(is_known(&mut rig, &names[1]), [true; 2]);
+
+    rig.commit(batch).1.unwrap();
+    assert_eq!(is_known(&mut rig, &names[2]), [true; 2]);
 }
