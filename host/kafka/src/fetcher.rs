@@ -76,9 +76,16 @@ impl Fetcher {
     pub fn run(&mut self) -> Result<(), String> {
         loop {
             let note = self.fill()?;
+            // For as long as its own queue is full, librdkafka would wake a thousand times a second for each broker.
+            let is_stalled = !self.queue.is_moving();
+            if is_stalled {
+                self.stop_all()?;
+            }
             match self.queue.hand_over(&mut self.chunk, note) {
                 Some(Order::Read(starts)) => self.read(starts)?,
                 Some(Order::Stop) => return Ok(()),
+                None if is_stalled => self
+                    .start(Vec::from_iter((0..self.cursors.len()).filter(|index| self.cursors[*index].is_fetching)))?,
                 None => {}
             }
             if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
@@ -118,8 +125,7 @@ impl Fetcher {
     }
 
     fn read(&mut self, starts: Vec<(Arc<Source>, i64)>) -> Result<(), String> {
-        // Once this has returned, librdkafka drops what it had fetched before.
-        self.client.safe().unassign().map_err(|error| self.client.explain("stop fetching", error))?;
+        self.stop_all()?;
         self.cursors = starts.into_iter().map(|(source, next)| Cursor { source, next, is_fetching: false }).collect();
         self.cursors.sort_by(|a, b| a.source.partition.cmp(&b.source.partition));
         self.resting.clear();
@@ -140,6 +146,11 @@ impl Fetcher {
         cursor.is_fetching = false;
         let stopped = self.client.safe().incremental_unassign(&list([(&cursor.source.partition, Offset::Invalid)]));
         stopped.map_err(|error| self.client.explain("stop fetching", error))
+    }
+
+    /// Once this has returned, librdkafka drops what it had fetched before.
+    fn stop_all(&self) -> Result<(), String> {
+        self.client.safe().unassign().map_err(|error| self.client.explain("stop fetching", error))
     }
 
     fn find(&self, partition: &Partition) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Where the fetcher and the lane meet: decoded events go one way, and orders the other.
 
-use std::{collections::VecDeque, mem, sync::Arc};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use onceward_engine::{Input, Source};
 use onceward_runtime::{Histogram, Mailbox, Note};
@@ -8,6 +8,8 @@ use parking_lot::{Condvar, Mutex};
 
 /// In bytes, by [`Message::weight`](onceward_engine::Message::weight). One more chunk may land on top.
 const CAPACITY: usize = 6 << 20;
+
+const STILL: Duration = Duration::from_secs(3);
 
 pub enum Order {
     Read(Vec<(Arc<Source>, i64)>),
@@ -51,6 +53,12 @@ struct State {
     order: Option<Order>,
 }
 
+impl State {
+    fn is_full(&mut self) -> bool {
+        self.ready.weight >= CAPACITY
+    }
+}
+
 impl Queue {
     pub fn new(mailbox: Mailbox) -> Self {
         Self { state: Mutex::default(), has_room: Condvar::new(), mailbox, poll_micros: Arc::default() }
@@ -75,11 +83,24 @@ impl Queue {
         drop(outdated);
     }
 
+    /// Waits for room, and returns false if the lane has stopped taking anything.
+    pub fn is_moving(&self) -> bool {
+        let mut state = self.state.lock();
+        loop {
+            let before = state.ready.weight;
+            if !self.has_room.wait_while_for(&mut state, State::is_full, STILL).timed_out() {
+                return true;
+            } else if state.ready.weight == before {
+                return false;
+            }
+        }
+    }
+
     /// Empties the chunk into the queue once there is room, and then sends the note. If there is an order, it drops
     /// them both and returns that.
     pub fn hand_over(&self, chunk: &mut Chunk, note: Option<Note>) -> Option<Order> {
         let mut state = self.state.lock();
-        self.has_room.wait_while(&mut state, |state| state.ready.weight >= CAPACITY);
+        self.has_room.wait_while(&mut state, State::is_full);
         if let Some(order) = state.order.take() {
             *chunk = Chunk::default();
             return Some(order);

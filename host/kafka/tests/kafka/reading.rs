@@ -83,6 +83,19 @@ fn a_backlog_waits_behind_a_bounded_queue() {
 }
 
 #[test]
+fn reading_goes_on_from_where_it_was_after_the_lane_has_stood_still() {
+    let broker = broker(2);
+    let cluster = cluster(&broker, &[]);
+    send(&cluster, (0..60_000).map(|n| event(KEYS[n % 2], n)));
+    let mut lane = Lane::reading(&cluster, &[(0, 0), (1, 0)]);
+    eventually("events come", || lane.take(100) > 0);
+    // This is the fault: long enough for the fetcher to stop.
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    lane.until_events(60_000);
+    assert_eq!([lane.offsets(0), lane.offsets(1)], [Vec::from_iter(0..30_000), Vec::from_iter(0..30_000)]);
+}
+
+#[test]
 fn nothing_of_an_earlier_read_is_taken() {
     let broker = broker(2);
     let cluster = cluster(&broker, &[("batch.num.messages", "500")]);
