@@ -46,11 +46,13 @@ impl<T: Send + 'static> Ahead<T> {
 
     /// Gives what it has of the names, each once, and reads the rest.
     pub fn answer(&mut self, era: u64, names: &[Name], read: impl FnOnce(&[Name]) -> Found<T>) -> Found<T> {
-        if let Some(reading) = self.reading.take() {
+        // An outdated read is not waited for: it may be stuck in, or have failed by, an outage that is over.
+        if era != self.era {
+            *self = Self::default();
+        } else if let Some(reading) = self.reading.take() {
             self.answers = reading.join().map_err(|_| Error::Unavailable("a read panicked".into()))??;
         }
-        if era != self.era || self.answers.is_empty() {
-            *self = Self::default();
+        if self.answers.is_empty() {
             return read(names);
         }
         let (mut found, mut rest) = (Vec::new(), Vec::new());

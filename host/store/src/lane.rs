@@ -109,6 +109,9 @@ impl LaneStore {
 
     /// If no thread can be had, the names are read when they are asked for.
     fn read_ahead<T: Send + 'static>(&self, names: Vec<Name>, read: Read<T>) -> Ahead<T> {
+        if names.is_empty() {
+            return Ahead::default();
+        }
         let pipeline = self.pipeline.clone();
         Ahead::start(self.era.load(SeqCst), names, move |names| pipeline.read_named(names, read)).unwrap_or_default()
     }

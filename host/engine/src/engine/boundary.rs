@@ -30,7 +30,8 @@ pub trait Reader {
     fn keys(&mut self, names: &[Name]) -> Result<Vec<(Name, Key)>, Failure>;
     /// For each key, its first `most` live items within those places, in order.
     fn pages(&mut self, wanted: &[(Name, Range<i64>)], most: usize) -> Result<Vec<Item>, Failure>;
-    /// These will soon be asked for, and may be read now. The answers must not predate a commit that has ended by then.
+    /// These will soon be asked for, in place of any that were expected before, and may be read now. The answers must
+    /// not predate a commit that has ended by then.
     fn expect_ids(&mut self, _: Vec<Name>) {}
     fn expect_keys(&mut self, _: Vec<Name>) {}
 }

@@ -159,6 +159,7 @@ impl Lane {
                 self.must_claim |= control.seeks != self.control.seeks;
                 if control.erased_at != self.control.erased_at {
                     self.engine.drop_cached();
+                    self.ports.store.expect_keys(Vec::new());
                 }
                 self.schedule.sampled_at = 0;
                 self.engine.set_switches(control.paused.is_some(), control.shed.clone());
