@@ -121,8 +121,10 @@ fn a_deploy_that_traps_is_rolled_back_by_itself_with_no_dead_letter_and_an_exact
     events.extend(counts(600, 40));
     pipeline.feed(&events[200..]);
     for host in &hosts {
-        let status = pipeline.wait_status(host, "the rollback", |status| status["plugin"] == live);
-        assert_eq!(status["alarms"][0]["code"], "auto-rollback");
+        // A status reads the store and then the host, and the rollback may come in between.
+        pipeline.wait_status(host, "the rollback and its alarm", |status| {
+            status["plugin"] == live && status["alarms"][0]["code"] == "auto-rollback"
+        });
     }
     assert_counted(&pipeline, &events);
     pipeline.assert_no_letters();
