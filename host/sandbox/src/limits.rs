@@ -28,6 +28,8 @@ pub fn pool() -> PoolingAllocationConfig {
     pool.total_memories(ALL_MEMORIES as u32).total_tables(3 * ALL_MEMORIES as u32).total_core_instances(u32::MAX);
     pool.max_memories_per_module(MEMORIES as u32).max_tables_per_module(TABLES as u32).table_elements(TABLE_ELEMENTS);
     pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(256 << 10).table_keep_resident(64 << 10);
+    // These reserve nothing, and by default would refuse a plugin with many functions.
+    pool.max_core_instance_size(64 << 20).max_component_instance_size(256 << 20);
     pool.max_unused_warm_slots(16);
     pool
 }
