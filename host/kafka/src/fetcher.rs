@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    mem,
+    iter, mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,6 +17,7 @@ use crate::{
     native::{Consumer, Error, Event, Fetched},
     queue::{Chunk, Order, Queue},
     trouble::{Cause, Trouble},
+    turns::{Change, Place, Turns},
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -41,6 +42,7 @@ pub struct Fetcher {
     /// Those of them that wait to be fetched again, and until when.
     resting: BTreeSet<usize>,
     retry_at: Option<Instant>,
+    turns: Turns,
 }
 
 struct Cursor {
@@ -70,6 +72,7 @@ impl Fetcher {
             failing: BTreeMap::new(),
             resting: BTreeSet::new(),
             retry_at: None,
+            turns: Turns::new(0),
         }
     }
 
@@ -92,17 +95,35 @@ impl Fetcher {
                 let resting = mem::take(&mut self.resting);
                 self.start(resting)?;
             }
+            if self.turns.is_over() {
+                self.take_turns()?;
+            }
+        }
+    }
+
+    fn take_turns(&mut self) -> Result<(), String> {
+        let places = Vec::from_iter(self.cursors.iter().map(|&Cursor { ref source, next, is_fetching }| Place {
+            is_fetching,
+            next,
+            end: self.client.last_seen_end(&source.partition).unwrap_or(next),
+        }));
+        match self.turns.begin_next(&places) {
+            Change::SitOut(indexes) => indexes.into_iter().try_for_each(|index| self.stop(index)),
+            Change::ComeBack(indexes) => self.start(indexes),
         }
     }
 
     /// Waits for one event, and then adds only what is already there.
     fn fill(&mut self) -> Result<Option<Note>, String> {
         let client = self.client.clone();
-        let mut timeout = self.retry_at.map_or(IDLE, |at| at.duration_since(Instant::now()));
-        let mut began = None;
+        let asked = Instant::now();
+        let until_retry = self.retry_at.map_or(IDLE, |at| at.duration_since(asked));
         // A poll that finds nothing uses up a wake-up, so it is always followed by a look at the orders.
-        while let Some(event) = client.next(mem::take(&mut timeout)) {
-            began.get_or_insert_with(Instant::now);
+        let first = client.next(until_retry.min(self.turns.patience().unwrap_or(IDLE)));
+        let began = Instant::now();
+        self.turns.waited(began - asked);
+        let Some(first) = first else { return Ok(None) };
+        for event in iter::once(first).chain(iter::from_fn(|| client.next(Duration::ZERO))) {
             match event {
                 Event::Fetched(fetched) => self.fetched(&fetched)?,
                 Event::Error(error) => {
@@ -118,7 +139,7 @@ impl Fetcher {
             }
         }
         self.decode()?;
-        if let Some(began) = began.filter(|_| !self.chunk.is_empty()) {
+        if !self.chunk.is_empty() {
             self.queue.poll_micros.lock().observe(began.elapsed().as_micros() as u64);
         }
         Ok(None)
@@ -128,6 +149,7 @@ impl Fetcher {
         self.stop_all()?;
         self.cursors = starts.into_iter().map(|(source, next)| Cursor { source, next, is_fetching: false }).collect();
         self.cursors.sort_by(|a, b| a.source.partition.cmp(&b.source.partition));
+        self.turns = Turns::new(self.cursors.len());
         self.resting.clear();
         self.failing.clear();
         self.tell_trouble();
@@ -202,6 +224,7 @@ impl Fetcher {
                 event.content = Content::Invalid(Fault::undecodable(reason));
             }
             let weight = event.weight();
+            self.turns.took(index, weight);
             self.chunk.push(Input::Event(Arc::new(event)), weight);
         }
         self.polled = polled;

@@ -21,6 +21,7 @@ mod queue;
 mod strangers;
 mod threads;
 mod trouble;
+mod turns;
 
 pub use admin::{ALTER_DEADLINE, Admin, Alteration, Shape};
 pub use cluster::{Cluster, is_name};

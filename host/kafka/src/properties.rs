@@ -64,6 +64,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("request.required.acks", "acks"),
     ("compression.type", "compression.codec"),
     ("queue.buffering.max.ms", "linger.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
     ("sasl.mechanisms", "sasl.mechanism"),
 ];
 
@@ -77,6 +78,8 @@ const CONSUMER: &[(&str, &str)] = &[
     ("queued.min.messages", "20000"),
     ("queued.max.messages.kbytes", "8192"),
     ("fetch.max.bytes", "1048576"),
+    // So that one partition's backlog leaves room in each fetch. A larger batch comes when it is first in one.
+    ("max.partition.fetch.bytes", "262144"),
     // Each partition waits this long on a timer of its own. Any longer, and they fall out of step: some run far ahead,
     // and a fetch for only those that have ended holds up the others for all of `fetch.wait.max.ms`.
     ("fetch.queue.backoff.ms", "1"),

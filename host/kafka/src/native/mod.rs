@@ -112,6 +112,24 @@ impl<K: Kind> Handle<K> {
     }
 }
 
+impl Handle<Consumer> {
+    /// The partition's end according to the latest fetch that asked for it, whether or not that brought any of it.
+    pub fn last_seen_end(&self, partition: &Partition) -> Option<i64> {
+        let (topic, mut start, mut end) = (CString::new(&*partition.topic).ok()?, 0, 0);
+        // SAFETY: the client is alive, and keeps none of the pointers.
+        let code = unsafe {
+            sys::rd_kafka_get_watermark_offsets(
+                self.client.raw(),
+                topic.as_ptr(),
+                partition.number,
+                &mut start,
+                &mut end,
+            )
+        };
+        (check(code).is_ok() && end >= 0).then_some(end)
+    }
+}
+
 impl Handle<Producer> {
     /// Queues a copy of the message. [`Event::Delivered`] brings the tag back.
     pub fn produce(&self, message: &Outgoing, partition: Option<i32>, tag: usize) -> Result<(), Code> {

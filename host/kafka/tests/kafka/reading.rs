@@ -96,6 +96,30 @@ fn reading_goes_on_from_where_it_was_after_the_lane_has_stood_still() {
 }
 
 #[test]
+fn backlogs_take_turns_before_a_slow_lane() {
+    const EVENTS: usize = 210_000;
+    let broker = broker(3);
+    // Two partitions' batches fill a fetch, and any fetch fills librdkafka's queue.
+    let cluster = cluster(&broker, &[("compression.type", "none"), ("queued.min.messages", "1")]);
+    send(&cluster, (0..EVENTS).map(|n| message("orders", &(n % 3000).to_string(), [b'x'; 50])));
+    let mut lane = Lane::reading(&cluster, &[(0, 0), (1, 0), (2, 0)]);
+    let mut counts = [0; 3];
+    eventually("every partition is well under way", || {
+        let before = lane.events.len();
+        lane.take(120);
+        lane.events[before..].iter().for_each(|event| counts[event.message.source.id as usize] += 1);
+        counts.iter().all(|count| *count > 25_000)
+    });
+    assert!(counts.iter().all(|count| *count < 60_000), "one had to wait for the others' ends: {counts:?}");
+
+    while lane.take(1000) > 0 {}
+    lane.until_events(EVENTS);
+    for offsets in [0, 1, 2].map(|source| lane.offsets(source)) {
+        assert!(offsets.iter().copied().eq(0..offsets.len() as i64));
+    }
+}
+
+#[test]
 fn nothing_of_an_earlier_read_is_taken() {
     let broker = broker(2);
     let cluster = cluster(&broker, &[("batch.num.messages", "500")]);
