@@ -100,7 +100,9 @@ fn backlogs_take_turns_before_a_slow_lane() {
     const EVENTS: usize = 210_000;
     let broker = broker(3);
     // Two partitions' batches fill a fetch, and any fetch fills librdkafka's queue.
-    let cluster = cluster(&broker, &[("compression.type", "none"), ("queued.min.messages", "1")]);
+    let large = [("batch.num.messages", "30000"), ("batch.size", "4000000"), ("message.max.bytes", "4000000")];
+    let cluster =
+        cluster(&broker, &[&large[..], &[("compression.type", "none"), ("queued.min.messages", "1")]].concat());
     send(&cluster, (0..EVENTS).map(|n| message("orders", &(n % 3000).to_string(), [b'x'; 50])));
     let mut lane = Lane::reading(&cluster, &[(0, 0), (1, 0), (2, 0)]);
     let mut counts = [0; 3];
