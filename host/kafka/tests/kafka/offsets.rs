@@ -1,9 +1,12 @@
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use onceward_runtime::{Feed, Mark};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr::*};
 
-use crate::rig::*;
+use crate::{
+    proxy::{self, OffsetsByTime},
+    rig::*,
+};
 
 fn mark(offset: i64, metadata: &str) -> Option<Mark> {
     Some(Mark { offset, metadata: metadata.into() })
@@ -69,12 +72,17 @@ fn each_sample_is_fresh() {
 }
 
 #[test]
-fn a_time_after_the_last_event_is_the_end() {
+fn a_time_gives_its_first_event_or_the_end_and_never_a_guess() {
     let broker = broker(1);
-    let cluster = cluster(&broker, &[]);
-    send(&cluster, [event("k", 0), event("k", 1)]);
-    let log = cluster.inspector("group").unwrap().inspect(&[orders(0)], Some(99_000_000_000_000)).unwrap().remove(0);
-    assert_eq!((log.low, log.high, log.since), (0, 2, Some(2)));
+    send(&cluster(&broker, &[]), [event("k", 0), event("k", 1)]);
+    let since = |answers: &[i64]| {
+        let address = proxy::start(&broker, OffsetsByTime(Mutex::new(answers.iter().copied().collect())));
+        let mut inspector = cluster(&broker, &[("bootstrap.servers", &address)]).inspector("group").unwrap();
+        inspector.inspect(&[orders(0)], Some(1_700_000_000_000)).map(|logs| logs[0].since)
+    };
+    assert_eq!(since(&[1]), Ok(Some(1)));
+    assert_eq!(since(&[-1, 0]), Ok(Some(2)));
+    assert!(since(&[-1, -1]).unwrap_err().contains("cannot find events by their time"));
 }
 
 #[test]

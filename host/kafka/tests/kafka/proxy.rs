@@ -1,15 +1,17 @@
-//! A proxy before the broker, for what the mock cannot do by itself: damaged batches, markers, TLS and SASL.
+//! A proxy before the broker, for what the mock cannot do by itself: damaged batches, markers, times, TLS and SASL.
 
 use std::{
+    collections::VecDeque,
     io::{self, Read, Write},
     net::{TcpListener, TcpStream},
-    sync::Arc,
+    sync::{Arc, Mutex},
     thread,
 };
 
 use onceward_kafka::EmbeddedBroker;
 
 pub const FETCH: i16 = 1;
+const LIST_OFFSETS: i16 = 2;
 
 pub trait Stream: Read + Write {}
 impl<T: Read + Write> Stream for T {}
@@ -115,6 +117,19 @@ impl Hooks for MendMarkers {
         // The magic byte, a checksum of zero, and the attributes of a control batch.
         if let Some(magic) = find(response, &[2, 0, 0, 0, 0, 0, 0x30]).filter(|_| api == FETCH) {
             Batch(&mut response[magic - 16..][..78]).mend_checksum();
+        }
+    }
+}
+
+/// Gives these answers in turn where the mock, which knows no times, answers that there is no such offset.
+pub struct OffsetsByTime(pub Mutex<VecDeque<i64>>);
+
+impl Hooks for OffsetsByTime {
+    fn rewrite(&self, api: i16, response: &mut Vec<u8>) {
+        // A timestamp and an offset, both -1.
+        if let Some(at) = find(response, &[0xff; 16]).filter(|_| api == LIST_OFFSETS) {
+            let offset = self.0.lock().unwrap().pop_front().unwrap();
+            response[at + 8..][..8].copy_from_slice(&offset.to_be_bytes());
         }
     }
 }
