@@ -126,6 +126,7 @@ fn a_deploy_that_traps_is_rolled_back_by_itself_with_no_dead_letter_and_an_exact
             status["plugin"] == live && status["alarms"][0]["code"] == "auto-rollback"
         });
     }
+    assert_says(hosts[0].cli(&["status", &pipeline.name]).ok(), &["auto-rollback: "]);
     assert_counted(&pipeline, &events);
     pipeline.assert_no_letters();
     assert_eq!(pipeline.select("audit", "(status <> 'applied' OR attempt > 1)"), [] as [Value; 0]);

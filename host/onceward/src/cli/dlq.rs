@@ -216,7 +216,11 @@ impl Choice {
             let what = match &queued.job {
                 Some(job) => format!("Queued {letters} to {action}, as job {}.", printable(job)),
                 None if dry_run => format!("Would {action} {letters}. Nothing was changed."),
-                None => format!("Found {letters} to {action}."),
+                None if queued.need_force > 0 => format!("Found {letters} to {action}."),
+                None => format!(
+                    "Found {letters} to {action}. `onceward dlq list` shows them; an event that is still being \
+                     retried is not one yet."
+                ),
             };
             match queued.need_force {
                 0 => what,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use onceward_engine::{Outcome, Why};
 use onceward_store::{EventHistory, KeyReport, Operation, WaitingItem};
 
 use super::client::{Client, Paging};
@@ -63,7 +64,13 @@ impl Trace {
 fn story(pipeline: String, event: EventHistory) -> String {
     let steps = event.steps.into_iter().map(|step| {
         let place = format!("{}/{}@{}", or_dash(step.topic), or_dash(step.partition), step.offset);
-        let why = step.code.zip(step.reason).map_or(String::new(), |(code, reason)| format!("{code}: {reason}"));
+        let why = match step.code.zip(step.reason) {
+            Some((code, reason)) => format!("{code}: {reason}"),
+            None if step.status == <&str>::from(Outcome::Skipped) => {
+                "the plugin does not know its type or has no use for it, or it is a tombstone".into()
+            }
+            None => String::new(),
+        };
         row![
             step.at,
             step.status,
@@ -87,7 +94,7 @@ fn story(pipeline: String, event: EventHistory) -> String {
 
 fn wait(item: &WaitingItem) -> String {
     let until = item.until.as_ref().map(|until| format!(", until {until}"));
-    let holds = item.holds_key.then(|| ", holding its key".to_owned());
+    let holds = (item.holds_key && item.waits_for != <&str>::from(Why::Behind)).then(|| ", holding its key".to_owned());
     let letter = item.dead_letter.map(|id| format!(", as dead letter {id}"));
     [Some(item.waits_for.clone()), until, holds, letter].into_iter().flatten().collect()
 }

@@ -91,12 +91,14 @@ fn plugin(status: &PipelineStatus) -> String {
 }
 
 fn notes(status: &PipelineStatus) -> impl Iterator<Item = String> {
+    // The runbook goes by an alarm's code.
     let alarms = status.alarms.iter().filter(|alarm| status.why.as_ref() != Some(alarm));
+    let alarms = alarms.map(|alarm| format!("{}: {}", alarm.code, alarm.reason));
     let held = status
         .held_key
         .iter()
         .map(|held| format!("the key {:?} is held, with {} behind it", held.key, count(held.behind, "event")));
     let shed = status.shed.iter().map(|event_type| format!("events of the type {event_type:?} are being shed"));
     let dry_run = status.dry_run.then(|| "it is a dry run, and makes no emits, rows or calls".into());
-    status.why.iter().chain(alarms).map(|hindrance| hindrance.reason.clone()).chain(held).chain(shed).chain(dry_run)
+    status.why.iter().map(|why| why.reason.clone()).chain(alarms).chain(held).chain(shed).chain(dry_run)
 }

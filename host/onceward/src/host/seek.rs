@@ -80,10 +80,11 @@ impl Pipeline {
         };
         let logs = self.inspect(is_chosen, if let Place::Since(time) = place { Some(time) } else { None })?;
         if logs.is_empty() {
-            return Err(Problem::not_found("unknown-partition", "the pipeline has no such topic or partition"));
+            return Err(Problem::not_found("unknown-partition", "the pipeline has no such topic or partition")
+                .fix(format!("`onceward status {}` lists them", self.name)));
         } else if matches!(place, Place::Offset(_)) && logs.len() > 1 {
             return Err(Problem::invalid("bad-seek", "an offset belongs to one partition")
-                .fix("name the topic and the partition"));
+                .fix("name one with --partition, and with --topic if the pipeline has several"));
         }
         let targets = logs.into_iter().map(|(partition, log)| match place {
             Place::Start => Ok((partition, log.low)),
