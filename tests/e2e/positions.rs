@@ -86,6 +86,18 @@ fn a_group_that_belongs_to_another_store_stops_until_a_seek() {
 }
 
 #[test]
+fn a_seek_to_a_time_that_the_broker_cannot_look_up_skips_nothing() {
+    let (pipeline, events) = (Pipeline::embedded(Store::sqlite(), 1), counts(10, 3));
+    let host = pipeline.start("start_paused = true");
+    pipeline.send(&events);
+    let refusal = host.post(&pipeline.route("seek"), json!({"to": "2020-01-01T00:00:00Z"}));
+    assert_eq!((refusal.status, &refusal.json()["code"]), (400, &json!("bad-seek")));
+    host.cli(&["resume", &pipeline.name]).ok();
+    pipeline.wait_consumed();
+    assert_counted(&pipeline, &events);
+}
+
+#[test]
 fn a_restored_store_heals_and_names_the_span_whose_emits_repeat() {
     on_both_stores(|store| {
         let (pipeline, events) = (Pipeline::new(store, 1), counts(30, 3));

@@ -77,7 +77,7 @@ impl Inspector {
         let lows = self.offsets(partitions, Offset::Beginning, false)?;
         // The end is read before the time is looked up. An event that came between them would else be passed over.
         let highs = self.offsets(partitions, Offset::End, false)?;
-        let found = since.map(|time| self.first_since(partitions, time, lows != highs)).transpose()?;
+        let found = since.map(|time| self.offsets(partitions, Offset::Offset(time.max(0)), false)).transpose()?;
         let cluster = self.client.cluster_id();
         let log = |(index, mark)| Log {
             origin: Origin { cluster: cluster.clone(), topic: described[&partitions[index]].0.clone(), mark },
@@ -86,18 +86,6 @@ impl Inspector {
             since: found.as_ref().map(|found| if found[index] < 0 { highs[index] } else { found[index] }),
         };
         Ok(marks.into_iter().enumerate().map(log).collect())
-    }
-
-    /// Negative where nothing is that late. A broker with no index of times says so of every time, even the earliest.
-    fn first_since(&self, partitions: &[Partition], time: Time, has_events: bool) -> Result<Vec<i64>, String> {
-        let find = |time: Time| self.offsets(partitions, Offset::Offset(time.max(0)), false);
-        let is_nothing = |found: &[i64]| found.iter().all(|offset| *offset < 0);
-        let found = find(time)?;
-        if has_events && is_nothing(&found) && is_nothing(&find(0)?) {
-            let cause = "it finds none for any time, as the embedded broker does; give an offset, start or end";
-            return Err(self.explain("find events by their time", cause));
-        }
-        Ok(found)
     }
 
     /// Where all partitions of these topics end.

@@ -1,10 +1,10 @@
-use std::{sync::Mutex, time::Duration};
+use std::time::Duration;
 
 use onceward_runtime::{Feed, Mark};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr::*};
 
 use crate::{
-    proxy::{self, OffsetsByTime},
+    proxy::{self, OffsetByTime},
     rig::*,
 };
 
@@ -72,17 +72,14 @@ fn each_sample_is_fresh() {
 }
 
 #[test]
-fn a_time_gives_its_first_event_or_the_end_and_never_a_guess() {
+fn a_time_gives_its_first_event_or_else_the_end() {
     let broker = broker(1);
     send(&cluster(&broker, &[]), [event("k", 0), event("k", 1)]);
-    let since = |answers: &[i64]| {
-        let address = proxy::start(&broker, OffsetsByTime(Mutex::new(answers.iter().copied().collect())));
+    for (answer, since) in [(1, 1), (-1, 2)] {
+        let address = proxy::start(&broker, OffsetByTime(answer));
         let mut inspector = cluster(&broker, &[("bootstrap.servers", &address)]).inspector("group").unwrap();
-        inspector.inspect(&[orders(0)], Some(1_700_000_000_000)).map(|logs| logs[0].since)
-    };
-    assert_eq!(since(&[1]), Ok(Some(1)));
-    assert_eq!(since(&[-1, 0]), Ok(Some(2)));
-    assert!(since(&[-1, -1]).unwrap_err().contains("cannot find events by their time"));
+        assert_eq!(inspector.inspect(&[orders(0)], Some(1_700_000_000_000)).unwrap()[0].since, Some(since));
+    }
 }
 
 #[test]

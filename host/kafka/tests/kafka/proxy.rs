@@ -1,10 +1,9 @@
 //! A proxy before the broker, for what the mock cannot do by itself: damaged batches, markers, times, TLS and SASL.
 
 use std::{
-    collections::VecDeque,
     io::{self, Read, Write},
     net::{TcpListener, TcpStream},
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
 };
 
@@ -121,15 +120,14 @@ impl Hooks for MendMarkers {
     }
 }
 
-/// Gives these answers in turn where the mock, which knows no times, answers that there is no such offset.
-pub struct OffsetsByTime(pub Mutex<VecDeque<i64>>);
+/// Gives this offset where the mock, which knows no times, answers that there is no such offset.
+pub struct OffsetByTime(pub i64);
 
-impl Hooks for OffsetsByTime {
+impl Hooks for OffsetByTime {
     fn rewrite(&self, api: i16, response: &mut Vec<u8>) {
         // A timestamp and an offset, both -1.
         if let Some(at) = find(response, &[0xff; 16]).filter(|_| api == LIST_OFFSETS) {
-            let offset = self.0.lock().unwrap().pop_front().unwrap();
-            response[at + 8..][..8].copy_from_slice(&offset.to_be_bytes());
+            response[at + 8..][..8].copy_from_slice(&self.0.to_be_bytes());
         }
     }
 }

@@ -86,6 +86,18 @@ impl Pipeline {
             return Err(Problem::invalid("bad-seek", "an offset belongs to one partition")
                 .fix("name one with --partition, and with --topic if the pipeline has several"));
         }
+        // A broker with no index of times says that nothing is that late, whatever the time.
+        let finds_nothing = |logs: &[(Partition, Log)]| logs.iter().all(|(_, log)| log.since == Some(log.high));
+        if finds_nothing(&logs)
+            && logs.iter().any(|(_, log)| log.low < log.high)
+            && finds_nothing(&self.inspect(is_chosen, Some(0))?)
+        {
+            return Err(Problem::invalid(
+                "bad-seek",
+                "the broker finds no event by its time, as the embedded one cannot",
+            )
+            .fix("give an offset, start or end"));
+        }
         let targets = logs.into_iter().map(|(partition, log)| match place {
             Place::Start => Ok((partition, log.low)),
             Place::End => Ok((partition, log.high)),
