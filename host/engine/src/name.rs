@@ -87,7 +87,9 @@ impl Name {
             hash.update((part.len() as u64).to_be_bytes());
             hash.update(part);
         }
-        Self::stored(&hex::encode(&hash.finalize()[..16]))
+        let mut digits = [0; 32];
+        hex::encode_to_slice(&hash.finalize()[..16], &mut digits).expect("there are two digits for each byte");
+        Self::from_bytes(&digits)
     }
 }
 

@@ -57,11 +57,16 @@ impl Outgoing {
     pub(crate) fn emit(policy: &Policy, topic: String, key: &Name, emit: &Emit, owner: &Name, cause: &Message) -> Self {
         let (mut headers, body) = match policy.format.emit {
             EmitForm::Envelope => {
-                let (Emit { id, payload, .. }, event_type, at) = (emit, json!(emit.event_type), rfc3339(emit.at));
-                let body = format!(
-                    r#"{{"schemaVersion":1,"eventId":"{id}","eventType":{event_type},"occurredAt":"{at}","payload":{payload}}}"#
-                );
-                (Vec::new(), body)
+                let (event_type, at) = (json!(emit.event_type).to_string(), rfc3339(emit.at));
+                let parts = [
+                    [r#"{"schemaVersion":1,"eventId":""#, &emit.id],
+                    [r#"","eventType":"#, &event_type],
+                    [r#","occurredAt":""#, &at],
+                    [r#"","payload":"#, emit.payload],
+                    ["}", ""],
+                ];
+                // Unlike `format!`, this allocates once, and no more than it fills.
+                (Vec::new(), parts.as_flattened().concat())
             }
             EmitForm::CloudeventsBinary => cloudevents::write_binary(policy, emit),
             EmitForm::CloudeventsStructured => cloudevents::write_structured(policy, emit),
