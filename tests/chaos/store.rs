@@ -71,11 +71,11 @@ fn a_statement_fails_after_its_first_row() {
                  PERFORM set_config('chaos.has_row', 'yes', true);
                  RETURN NEW;
              END $$;
-             CREATE TRIGGER fail BEFORE INSERT ON onceward_outbox FOR EACH ROW EXECUTE FUNCTION one_row_only()",
+             CREATE TRIGGER fail BEFORE INSERT ON onceward_events FOR EACH ROW EXECUTE FUNCTION one_row_only()",
         );
         let status = wait_state(host, "outage");
         assert!(status["why"]["reason"].as_str().unwrap().contains("one row too many"), "{status}");
-        rig.store.query("DROP TRIGGER fail ON onceward_outbox");
+        rig.store.query("DROP TRIGGER fail ON onceward_events");
     });
     let applied = rig.store.count("onceward_audit WHERE status = 'applied'");
     let metric = format!("onceward_events_total{{pipeline=\"{PIPELINE}\",outcome=\"applied\"}} {applied}\n");
@@ -144,7 +144,7 @@ fn an_emit_that_commits_after_a_later_one_was_sent_is_still_sent() {
         Vec::from_iter(emits.map(|emit| emit.json()["payload"]["n"].clone()))
     };
 
-    let gate = Gate::close(&rig, "NEW.kafka_key = 'slow'");
+    let gate = Gate::close(&rig, "position('slow' IN NEW.messages) > 0");
     send("slow", &hosts[0]);
     wait_blocked(&rig, 1);
     send("quick", &hosts[1]);

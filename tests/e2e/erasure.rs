@@ -197,7 +197,8 @@ fn an_erasure_takes_the_keys_own_emits_whatever_their_kafka_keys() {
     let emit = |from: &str, to: &str| Event::new("Emit", from, json!({"topic": "nowhere", "key": to}));
     pipeline.feed([emit(KEY, "merchant"), emit("payer", KEY)]);
     assert_eq!(host.delete(&pipeline.route(&format!("keys/{KEY}?reason=asked"))).ok()["outbox"], 1);
-    assert_eq!(column(&pipeline.store.query("SELECT owner FROM onceward_outbox"), "owner"), ["payer"]);
+    let left = pipeline.store.query("SELECT count, CAST(substr(owners, 5) AS TEXT) AS owners FROM onceward_outbox");
+    assert_eq!(left, [json!({"count": 1, "owners": "payer"})]);
     let said = host.cli(&["erase", &pipeline.name, "Payer", "--reason", "asked", "--yes"]).ok();
     assert_says(said, &["Nothing of that key was found", "matched exactly"]);
 }

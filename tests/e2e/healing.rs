@@ -30,7 +30,7 @@ fn a_lane_that_waits_on_a_silent_connection_says_so() {
     pipeline.wait_state(&host, "running");
 
     // The lane's look at the outbox is the only request with this number in it. It is lost, and the others pass.
-    let mark = (LIMIT - 1).to_be_bytes();
+    let mark = LIMIT.to_be_bytes();
     proxy.hook(move |direction, bytes| {
         if direction == Direction::ToServer && bytes.windows(mark.len()).any(|part| part == mark) {
             bytes.clear();
@@ -55,9 +55,11 @@ fn an_idle_pipeline_keeps_one_connection_and_still_sends_what_was_left() {
     wait_until("its connection", PATIENCE, || pipeline.store.count(sessions) > 0);
     assert_eq!(pipeline.store.count(sessions), 1);
 
+    // As a host that died would leave it: a message with no owner, key or headers, and then its body.
     pipeline.store.query(&format!(
-        "INSERT INTO onceward_outbox (pipeline, created_at, stream, topic, body)
-         SELECT id, 0, 'emits', '{out}', 'left by a host that died' FROM onceward_pipelines"
+        "INSERT INTO onceward_outbox (pipeline, created_at, count, slots, stream, topic, owners, messages)
+         SELECT id, 0, 1, 1, 'emits', '{out}', int4send(-1), int4send(-1) || int4send(-1) || int4send(4) || 'left'
+         FROM onceward_pipelines"
     ));
     assert_eq!(pipeline.published(&host, &out).len(), 1);
 }

@@ -146,16 +146,16 @@ pub trait Calls: Send {
 /// One stream of one pipeline's outbox.
 pub trait Outbox: Send {
     fn stream(&self) -> Stream;
-    /// The first rows that are not set aside, in the order of their ids. A page is bounded in bytes too.
+    /// The first messages that are not set aside, in the order of their ids. A page is bounded in bytes too.
     fn pending(&mut self, most: usize, except_topics: &[&str]) -> Result<Vec<Pending>, Failure>;
     /// Takes or extends the lease, unless another holder has it beyond `now`.
     fn lease(&mut self, holder: i64, now: Time, until: Time) -> Result<Leased, Failure>;
-    /// Numbers the rows with the send that they are about to be part of. Fenced unless `holder` has the lease.
+    /// Numbers the messages with the send that they are about to be part of. Fenced unless `holder` has the lease.
     fn mark(&mut self, ids: &[i64], send: i64, holder: i64) -> Result<(), Failure>;
     fn delete(&mut self, ids: &[i64]) -> Result<(), Failure>;
-    /// Deletes the rows that were marked with this send.
+    /// Deletes the messages that were marked with this send.
     fn delete_send(&mut self, send: i64) -> Result<(), Failure>;
-    /// Keeps a row that Kafka refuses for good, where an operator sees it.
+    /// Keeps a message that Kafka refuses for good, where an operator sees it.
     fn set_aside(&mut self, id: i64, reason: &str) -> Result<(), Failure>;
 }
 

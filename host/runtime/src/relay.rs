@@ -1,6 +1,6 @@
 //! Sends one stream of a pipeline's outbox to Kafka. One host at a time holds its lease.
 //!
-//! It always reads from the first row and deletes by id. A cursor would pass over a row whose transaction committed
+//! It always reads from the first message and deletes by id. A cursor would pass over one whose transaction committed
 //! late, and sending from the start means that even two relays at once can only repeat, never reorder.
 
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ const LEASE: Time = 5000;
 /// The holder looks often, since other hosts' commits cannot wake it.
 const BUSY_POLL: Time = 20;
 const IDLE_POLL: Time = 1000;
-const MOST_ROWS: usize = 8192;
+const MOST_MESSAGES: usize = 8192;
 
 pub struct Relay {
     outbox: Box<dyn Outbox>,
@@ -21,9 +21,9 @@ pub struct Relay {
     transactional: bool,
     holder: i64,
     leased_until: Time,
-    /// Whether earlier transactional producers are fenced, and the rows of their last send are gone.
+    /// Whether earlier transactional producers are fenced, and the messages of their last send are gone.
     has_taken_over: bool,
-    /// How many rows to send at once. A transaction is all or nothing, so it shrinks until one gets through.
+    /// How many messages to send at once. A transaction is all or nothing, so it shrinks until one gets through.
     page: usize,
     is_idle: bool,
     /// Topics that failed, each with the reason and when to try it again. The other topics go on meanwhile.
@@ -44,7 +44,7 @@ impl Relay {
             holder: random.i64(1..),
             leased_until: 0,
             has_taken_over: false,
-            page: MOST_ROWS,
+            page: MOST_MESSAGES,
             is_idle: false,
             resting: BTreeMap::new(),
             trouble: None,
@@ -82,12 +82,12 @@ impl Relay {
         }
     }
 
-    /// Whether it found nothing to do, and so needs no turn until the outbox has rows.
+    /// Whether it found nothing to do, and so needs no turn until the outbox has messages.
     pub fn is_idle(&self) -> bool {
         self.is_idle
     }
 
-    /// Why rows are not going out, if some are not.
+    /// Why messages are not going out, if some are not.
     pub fn trouble(&self) -> Option<&str> {
         self.trouble.as_deref().or(self.resting.values().next().map(|(reason, _)| reason.as_str()))
     }
@@ -96,11 +96,11 @@ impl Relay {
         let resting = self.resting.iter().filter(|(_, (_, until))| now < *until).map(|(topic, _)| topic.as_str());
         // Without the lease, it only has to know whether there are any.
         let most = if now < self.leased_until && self.has_taken_over { self.page } else { 1 };
-        let rows = self.outbox.pending(most, &resting.collect::<Vec<_>>())?;
-        if rows.is_empty() {
+        let messages = self.outbox.pending(most, &resting.collect::<Vec<_>>())?;
+        if messages.is_empty() {
             self.resting.retain(|_, (_, until)| now < *until);
             self.is_idle = now >= self.leased_until && self.resting.is_empty();
-            // Passing over a resting topic's rows is work for the store, so that is not done in a hurry.
+            // Passing over a resting topic's messages is work for the store, so that is not done in a hurry.
             return Ok(now + if now < self.leased_until && self.resting.is_empty() { BUSY_POLL } else { IDLE_POLL });
         }
         // Early, so that a slow send still ends within the lease, and no other host repeats it.
@@ -122,24 +122,25 @@ impl Relay {
             {
                 self.outbox.delete_send(send)?;
             }
-            // The rows in hand were read before that, and the last holder may have sent them since.
+            // The messages in hand were read before that, and the last holder may have sent them since.
             self.has_taken_over = true;
         } else if self.transactional {
-            self.send_atomically(&rows)?;
+            self.send_atomically(&messages)?;
         } else {
-            self.send(&rows, now)?;
+            self.send(&messages, now)?;
         }
         Ok(now)
     }
 
-    fn send(&mut self, rows: &[Pending], now: Time) -> Result<(), Failure> {
-        let deliveries = self.publisher.publish_some(&rows.iter().map(|row| &row.message).collect::<Vec<_>>());
+    fn send(&mut self, messages: &[Pending], now: Time) -> Result<(), Failure> {
+        let deliveries =
+            self.publisher.publish_some(&messages.iter().map(|pending| &pending.message).collect::<Vec<_>>());
         let (mut sent, mut failed) = (Vec::new(), BTreeMap::new());
-        for (row, delivery) in rows.iter().zip(deliveries) {
+        for (pending, delivery) in messages.iter().zip(deliveries) {
             match delivery {
-                Delivery::Sent => sent.push(row.id),
-                Delivery::Refused(reason) => self.set_aside(row, &reason)?,
-                Delivery::Failed(reason) => _ = failed.entry(row.message.topic.clone()).or_insert(reason),
+                Delivery::Sent => sent.push(pending.id),
+                Delivery::Refused(reason) => self.set_aside(pending, &reason)?,
+                Delivery::Failed(reason) => _ = failed.entry(pending.message.topic.clone()).or_insert(reason),
             }
         }
         self.outbox.delete(&sent)?;
@@ -153,30 +154,31 @@ impl Relay {
     }
 
     /// If this host dies between Kafka's commit and the delete, its successor learns the send's number from Kafka,
-    /// and deletes the rows that bear it.
-    fn send_atomically(&mut self, rows: &[Pending]) -> Result<(), Failure> {
-        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+    /// and deletes the messages that bear it.
+    fn send_atomically(&mut self, messages: &[Pending]) -> Result<(), Failure> {
+        let ids: Vec<_> = messages.iter().map(|pending| pending.id).collect();
         let send = self.random.i64(1..1 << 62);
         self.outbox.mark(&ids, send, self.holder)?;
-        if let Err(aborted) =
-            self.publisher.publish_atomically(&rows.iter().map(|row| &row.message).collect::<Vec<_>>(), send)
+        if let Err(aborted) = self
+            .publisher
+            .publish_atomically(&messages.iter().map(|pending| &pending.message).collect::<Vec<_>>(), send)
         {
             if let Some(index) = aborted.refused {
-                self.set_aside(&rows[index], &aborted.reason)?;
+                self.set_aside(&messages[index], &aborted.reason)?;
                 self.has_taken_over = false;
                 return Ok(());
             }
-            self.page = rows.len().div_ceil(4);
+            self.page = messages.len().div_ceil(4);
             return Err(Failure::Outage(aborted.reason));
         }
-        self.page = self.page.max(2 * rows.len()).min(MOST_ROWS);
+        self.page = self.page.max(2 * messages.len()).min(MOST_MESSAGES);
         self.backoff.succeed();
         self.outbox.delete(&ids)
     }
 
-    fn set_aside(&mut self, row: &Pending, reason: &str) -> Result<(), Failure> {
-        tracing::error!(id = row.id, topic = row.message.topic, reason, "Kafka refused a message, which is set aside");
-        self.outbox.set_aside(row.id, reason)
+    fn set_aside(&mut self, pending: &Pending, reason: &str) -> Result<(), Failure> {
+        tracing::error!(topic = pending.message.topic, reason, "Kafka refused a message, which is set aside");
+        self.outbox.set_aside(pending.id, reason)
     }
 
     fn complain(&self, reason: &str) {
@@ -217,7 +219,7 @@ mod tests {
             Ok(())
         }
         fn delete(&mut self, ids: &[i64]) -> Result<(), Failure> {
-            assert!(ids.len() <= 100, "rows were deleted that had not been sent");
+            assert!(ids.len() <= 100, "messages were deleted that had not been sent");
             ids.iter().for_each(|id| assert_eq!(self.0.lock().unwrap().next(), Some(*id)));
             Ok(())
         }
@@ -242,7 +244,7 @@ mod tests {
     }
 
     #[test]
-    fn a_broker_that_cannot_take_a_whole_page_still_gets_every_row() {
+    fn a_broker_that_cannot_take_a_whole_page_still_gets_every_message() {
         for transactional in [false, true] {
             let slow = Slow(Arc::new(Mutex::new(0..3000)));
             let mut relay = Relay::new(Box::new(slow.clone()), Box::new(slow.clone()), transactional, 1);

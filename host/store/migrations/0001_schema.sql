@@ -210,21 +210,25 @@ CREATE TABLE onceward_erasures (
 CREATE INDEX onceward_erasures_by_hash ON onceward_erasures (pipeline, hash);
 CREATE INDEX onceward_erasures_unfinished ON onceward_erasures (pipeline, key) WHERE key IS NOT NULL;
 
--- `owner` is the key whose event gave rise to the message.
+-- A row is a parcel of `count` messages (see parcel.rs), which have these `slots`. Those in `sending` were last tried
+-- in the transactional `send`. `owners` are the keys whose events gave rise to them. A message that Kafka has `refused`
+-- gets a parcel of its own, which `is_retried` once an operator has given it back.
 CREATE TABLE onceward_outbox (
     id         {id},
-    pipeline   BIGINT NOT NULL,
-    created_at BIGINT NOT NULL,
+    pipeline   BIGINT  NOT NULL,
+    created_at BIGINT  NOT NULL,
+    count      BIGINT  NOT NULL,
+    slots      BIGINT  NOT NULL,
+    sending    BIGINT,
     send       BIGINT,
-    stream     TEXT   NOT NULL,
-    topic      TEXT   NOT NULL,
-    owner      {name},
-    kafka_key  {bytes},
-    headers    {bytes},
-    body       {bytes},
-    refused    TEXT
-);
-CREATE INDEX onceward_outbox_unsent ON onceward_outbox (pipeline, stream, id) WHERE refused IS NULL;
+    is_retried BIGINT,
+    stream     TEXT    NOT NULL,
+    topic      TEXT    NOT NULL,
+    refused    TEXT,
+    owners     {bytes} NOT NULL,
+    messages   {bytes} NOT NULL
+) {roomy};
+CREATE INDEX onceward_outbox_unsent ON onceward_outbox (pipeline, stream, id, count) WHERE refused IS NULL;
 CREATE INDEX onceward_outbox_refused ON onceward_outbox (pipeline, id) WHERE refused IS NOT NULL;
 
 -- `seen_at` is when a host last saw the condition. `announced` is 1 once the webhook knows that it fired, and no host

@@ -21,23 +21,30 @@ pub(crate) fn sha256(text: &str) -> [u8; 32] {
     Sha256::digest(text).into()
 }
 
-/// Each name and value follows its length in four bytes. A null value has the length -1.
+/// Each part follows its length in four bytes. A null has the length -1.
+pub(crate) fn pack<'a>(parts: impl IntoIterator<Item = Option<&'a [u8]>>, packed: &mut Vec<u8>) {
+    for part in parts {
+        packed.put_i32(part.map_or(-1, |part| part.len() as i32));
+        packed.extend_from_slice(part.unwrap_or_default());
+    }
+}
+
+pub(crate) fn unpack(mut packed: Bytes) -> impl Iterator<Item = Option<Bytes>> {
+    std::iter::from_fn(move || match usize::try_from(packed.try_get_i32().ok()?) {
+        Ok(length) => (length <= packed.len()).then(|| Some(packed.split_to(length))),
+        Err(_) => Some(None),
+    })
+}
+
 pub(crate) fn pack_headers(headers: &[Header]) -> Option<Vec<u8>> {
     let mut packed = Vec::new();
-    for part in headers.iter().flat_map(|header| [Some(&header.name), header.value.as_ref()]) {
-        packed.put_i32(part.map_or(-1, |part| part.len() as i32));
-        packed.extend(part.into_iter().flatten());
-    }
+    pack(headers.iter().flat_map(|header| [Some(&*header.name), header.value.as_deref()]), &mut packed);
     Some(packed).filter(|packed| !packed.is_empty())
 }
 
-pub(crate) fn unpack_headers(packed: Option<Vec<u8>>) -> Vec<Header> {
-    let mut rest = packed.as_deref().unwrap_or_default();
-    let mut part = move || {
-        let length = usize::try_from(rest.try_get_i32().ok()?).ok()?;
-        rest.split_off(..length).map(Vec::from)
-    };
-    std::iter::from_fn(|| Some(Header { name: part()?, value: part() })).collect()
+pub(crate) fn unpack_headers(packed: Option<Bytes>) -> Vec<Header> {
+    let mut parts = unpack(packed.unwrap_or_default()).map(|part| part.map(Vec::from));
+    std::iter::from_fn(|| Some(Header { name: parts.next()??, value: parts.next()? })).collect()
 }
 
 pub(crate) fn source(id: i64, topic: String, number: i64) -> Arc<Source> {
@@ -85,7 +92,7 @@ pub(crate) fn parts(row: ItemRow) -> (String, i64, String, Message) {
         offset,
         timestamp,
         key: kafka_key.map(Bytes::from),
-        headers: unpack_headers(headers),
+        headers: unpack_headers(headers.map(Bytes::from)),
         body: body.map(Bytes::from),
     };
     (key, seq, life, message)

@@ -11,7 +11,7 @@ use crate::{
     db::{Cell, Db, cells},
     erasure,
     named::in_index_order,
-    tables,
+    parcel, tables,
 };
 
 pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
@@ -29,13 +29,7 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, batch: &Batch) -> Result<()> {
     delete(db, "onceward_hints", &batch.spent_hints)?;
     unchanged(delete(db, "onceward_commands", &batch.spent_commands)?, batch.spent_commands.len(), "a command")?;
 
-    let now = onceward_runtime::now();
-    let outbox = batch.outbox.iter().map(|message| {
-        let (stream, headers) = (<&str>::from(message.stream), pack_headers(&message.headers));
-        let (key, body) = (message.key.as_deref(), message.body.as_deref());
-        cells![pipeline, now, stream, &*message.topic, message.owner.as_ref(), key, headers, body]
-    });
-    db.insert("onceward_outbox", "pipeline, created_at, stream, topic, owner, kafka_key, headers, body", outbox)?;
+    parcel::add(db, pipeline, &batch.outbox, onceward_runtime::now(), None)?;
 
     batch.erasures.iter().try_for_each(|erasure| erasure::write(db, pipeline, erasure))?;
 

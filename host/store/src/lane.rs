@@ -275,12 +275,12 @@ impl onceward_runtime::Store for LaneStore {
             });
             let query = format!(
                 "SELECT {retrying} + {calling} >= $2,
-                        (SELECT 1 FROM onceward_outbox WHERE pipeline = $1 AND stream = 'emits' AND refused IS NULL
-                         LIMIT 1 OFFSET $3) IS NOT NULL,
+                        (SELECT COALESCE(sum(count), 0) FROM (SELECT count FROM onceward_outbox
+                         WHERE pipeline = $1 AND stream = 'emits' AND refused IS NULL LIMIT $3) waiting) >= $3,
                         (SELECT horizon FROM onceward_pipelines WHERE id = $1)"
             );
             let (too_many_waiting, outbox_full, horizon) =
-                db.one(&query, &cells![pipeline, limits.waiting, limits.outbox - 1])?;
+                db.one(&query, &cells![pipeline, limits.waiting, limits.outbox])?;
             let hints = [rows.iter().filter_map(|row| row.0).min(), rows.iter().filter_map(|row| row.1).min()];
             Ok(Agenda { hints, has_commands: rows.iter().any(|row| row.2), too_many_waiting, outbox_full, horizon })
         })

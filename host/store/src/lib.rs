@@ -19,6 +19,7 @@ mod migrate;
 mod moving;
 mod named;
 mod outbox;
+mod parcel;
 mod retention;
 mod sweep;
 mod tables;

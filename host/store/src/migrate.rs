@@ -17,6 +17,8 @@ const WORDS: &[(&str, [&str; 2])] = &[
     ("bytes", ["BYTEA", "BLOB"]),
     // Room in each page for new versions of its rows, so that an update touches no index.
     ("updated", ["WITH (fillfactor = 70)", ""]),
+    // A row is left as it is, and in its page, for as long as it fits one.
+    ("roomy", ["WITH (toast_tuple_target = 8160)", ""]),
     ("clustered", ["", "WITHOUT ROWID"]),
     // Its argument, in microseconds since the epoch, goes in place of each @.
     (

@@ -1,29 +1,19 @@
 //! The outbox as a relay uses it.
 
-use std::collections::BTreeMap;
-
-use bytes::Bytes;
 use onceward_engine::{Failure, Outgoing, Stream, Time};
 use onceward_runtime::{Leased, Outbox, Pending};
 
-use crate::{
-    PipelineStore, Store,
-    codec::unpack_headers,
-    commit::{self, unfenced},
-    db::cells,
-};
+use crate::{PipelineStore, Store, commit::unfenced, db::cells, parcel};
 
-/// A page ends with the row that reaches this.
+/// A page ends with the parcel that reaches this.
 const PAGE_BYTES: i64 = 8 << 20;
-/// A row up to this size is read at once. A larger one is read only when it is known to fit the page.
-const SMALL: i64 = 1024;
-const SIZE: &str = "COALESCE(length(kafka_key), 0) + COALESCE(length(headers), 0) + COALESCE(length(body), 0)";
-
-type Blob = Option<Vec<u8>>;
+const FEWEST_PARCELS: usize = 512;
 
 pub struct StoredOutbox {
     pipeline: PipelineStore,
     stream: Stream,
+    /// How many parcels to look at for a page. That depends on their sizes, so it follows the last page.
+    parcels: usize,
 }
 
 impl Store {
@@ -39,7 +29,7 @@ impl Store {
 
 impl PipelineStore {
     pub fn outbox(&self, stream: Stream) -> StoredOutbox {
-        StoredOutbox { pipeline: self.clone(), stream }
+        StoredOutbox { pipeline: self.clone(), stream, parcels: FEWEST_PARCELS }
     }
 }
 
@@ -57,40 +47,30 @@ impl Outbox for StoredOutbox {
     fn pending(&mut self, most: usize, except_topics: &[&str]) -> Result<Vec<Pending>, Failure> {
         let exceptions: String =
             (0..except_topics.len()).map(|index| format!(" AND topic <> ${}", index + 4)).collect();
-        let small = ["kafka_key", "headers", "body"].map(|blob| format!("CASE WHEN {SIZE} <= {SMALL} THEN {blob} END"));
         // With `stream = $2`, the primary key would give this order too, by way of every other pipeline's rows.
-        let query = format!(
-            "SELECT id, CAST({SIZE} AS BIGINT), topic, {} FROM onceward_outbox
+        let first = format!(
+            "SELECT id, count, CAST(length(messages) AS BIGINT) FROM onceward_outbox
              WHERE pipeline = $1 AND stream BETWEEN $2 AND $2 AND refused IS NULL{exceptions}
-             ORDER BY stream, id LIMIT $3",
-            small.join(", ")
+             ORDER BY stream, id LIMIT $3"
         );
-        let mut parameters = cells![self.pipeline.id, self.name(), most as i64].to_vec();
+        let mut parameters = cells![self.pipeline.id, self.name(), most.min(self.parcels) as i64].to_vec();
         parameters.extend(except_topics.iter().map(|topic| (*topic).into()));
-        let (rows, large) = self.pipeline.pool.read(|db| {
-            let (mut rows, mut bytes) = (db.all::<(i64, i64, String, Blob, Blob, Blob)>(&query, &parameters)?, 0);
-            rows.retain(|(_, size, ..)| {
-                bytes += size;
-                bytes - size < PAGE_BYTES
+        let mut rows: Vec<parcel::Row> = self.pipeline.pool.read(|db| {
+            let (mut total, mut bytes) = (0, 0);
+            let page = db.all::<(i64, i64, i64)>(&first, &parameters)?.into_iter().take_while(|(_, count, length)| {
+                let has_room = total == 0 || (total + count <= most as i64 && bytes < PAGE_BYTES);
+                (total, bytes) = (total + count, bytes + length);
+                has_room
             });
-            let ids = db.within("SELECT id FROM input");
-            let large: Vec<(i64, Blob, Blob, Blob)> = db.all_over(
-                "id",
-                rows.iter().filter(|(_, size, ..)| *size > SMALL).map(|(id, ..)| cells![*id]),
-                &format!("SELECT id, kafka_key, headers, body FROM onceward_outbox WHERE id {ids}"),
-            )?;
-            Ok((rows, large))
-        })?;
-
-        let mut large =
-            BTreeMap::from_iter(large.into_iter().map(|(id, key, headers, body)| (id, (key, headers, body))));
-        let pending = rows.into_iter().filter_map(|(id, size, topic, key, headers, body)| {
             // One that has gone between the two reads was sent by another relay.
-            let (key, headers, body) = if size > SMALL { large.remove(&id)? } else { (key, headers, body) };
-            let (key, headers, body) = (key.map(Bytes::from), unpack_headers(headers), body.map(Bytes::from));
-            Some(Pending { id, message: Outgoing { stream: self.stream, ..Outgoing::new(topic, key, headers, body) } })
-        });
-        Ok(pending.collect())
+            let ids = db.within("SELECT id FROM input");
+            let query = format!("SELECT {} FROM onceward_outbox WHERE id {ids}", parcel::COLUMNS);
+            db.all_over("id", page.map(|(id, ..)| cells![id]), &query)
+        })?;
+        self.parcels = FEWEST_PARCELS.max(2 * rows.len());
+        rows.sort_by_key(|(id, ..)| *id);
+        let pending = rows.into_iter().flat_map(parcel::open).take(most);
+        Ok(pending.map(|it| Pending { message: Outgoing { stream: self.stream, ..it.message }, ..it }).collect())
     }
 
     fn lease(&mut self, holder: i64, now: Time, until: Time) -> Result<Leased, Failure> {
@@ -115,25 +95,47 @@ impl Outbox for StoredOutbox {
             let hold = "UPDATE onceward_leases SET holder = holder WHERE pipeline = $1 AND stream = $2 AND holder = $3";
             unfenced(db.execute(hold, &cells![self.pipeline.id, self.name(), holder])?, 1)?;
             let mark = format!(
-                "UPDATE onceward_outbox AS o SET send = input.send FROM input WHERE o.id {}",
+                "UPDATE onceward_outbox AS o SET send = input.send, sending = input.slots
+                 FROM input WHERE o.id {} AND o.slots & input.slots = input.slots",
                 db.equals("input.id")
             );
-            unfenced(db.execute_over("id, send", ids.iter().map(|id| cells![*id, send]), &mark)?, ids.len())
+            let parcels = parcel::slots_of(ids);
+            let marks = parcels.iter().map(|(id, slots)| cells![*id, *slots, send]);
+            unfenced(db.execute_over("id, slots, send", marks, &mark)?, parcels.len())
         })?)
     }
 
     fn delete(&mut self, ids: &[i64]) -> Result<(), Failure> {
-        Ok(self.pipeline.pool.write(|db| commit::delete(db, "onceward_outbox", ids).map(drop))?)
+        Ok(self.pipeline.pool.write(|db| parcel::delete(db, &parcel::slots_of(ids)))?)
     }
 
     fn delete_send(&mut self, send: i64) -> Result<(), Failure> {
-        let delete =
-            "DELETE FROM onceward_outbox WHERE pipeline = $1 AND stream = $2 AND refused IS NULL AND send = $3";
-        Ok(self.pipeline.pool.write(|db| db.execute(delete, &cells![self.pipeline.id, self.name(), send]).map(drop))?)
+        let marked = "SELECT id, sending FROM onceward_outbox
+                      WHERE pipeline = $1 AND stream = $2 AND refused IS NULL AND send = $3";
+        Ok(self.pipeline.pool.write(|db| {
+            let marked = db.all(marked, &cells![self.pipeline.id, self.name(), send])?;
+            parcel::delete(db, &marked.into_iter().collect())
+        })?)
     }
 
     fn set_aside(&mut self, id: i64, reason: &str) -> Result<(), Failure> {
-        let update = "UPDATE onceward_outbox SET refused = $1, send = NULL WHERE id = $2";
-        Ok(self.pipeline.pool.write(|db| db.execute(update, &cells![reason, id]).map(drop))?)
+        Ok(self.pipeline.pool.write(|db| {
+            let (parcel, mut refused) = (parcel::locate(id).0, Vec::new());
+            // One that is refused again keeps its place among those that were refused after it.
+            let again = "UPDATE onceward_outbox SET refused = $2, send = NULL WHERE id = $1 AND is_retried = 1";
+            if db.execute(again, &cells![parcel, reason])? == 0
+                && let Some((at,)) =
+                    db.first("SELECT created_at FROM onceward_outbox WHERE id = $1", &cells![parcel])?
+            {
+                parcel::take(
+                    db,
+                    &[parcel],
+                    |it| it.id == id,
+                    |it| refused.push(Outgoing { stream: self.stream, ..it }),
+                )?;
+                parcel::add(db, self.pipeline.id, &refused, at, Some(reason))?;
+            }
+            Ok(())
+        })?)
     }
 }

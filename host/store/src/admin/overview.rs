@@ -70,7 +70,8 @@ impl PipelineStore {
                 &pipeline,
             )?;
             let (unsent, oldest_unsent) = db.one(
-                "SELECT count(*), min(created_at) FROM onceward_outbox WHERE pipeline = $1 AND refused IS NULL",
+                "SELECT CAST(COALESCE(sum(count), 0) AS BIGINT), min(created_at)
+                 FROM onceward_outbox WHERE pipeline = $1 AND refused IS NULL",
                 &pipeline,
             )?;
             Ok(Overview {

@@ -1,11 +1,12 @@
-//! Outbox rows that Kafka has refused for good.
+//! Messages that Kafka has refused for good.
 
-use onceward_engine::{Name, rfc3339};
+use onceward_engine::{Name, Time, rfc3339};
+use onceward_runtime::Pending;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Actor, PipelineStore, Result, db::cells};
+use crate::{Actor, PipelineStore, Result, db::cells, parcel};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetAside {
@@ -19,25 +20,34 @@ pub struct SetAside {
 
 impl PipelineStore {
     pub fn set_aside(&self, after: i64, most: u32) -> Result<Vec<SetAside>> {
-        let query = "SELECT id, topic, kafka_key, CAST(COALESCE(length(body), 0) AS BIGINT), refused, created_at
-                     FROM onceward_outbox
+        let query = "SELECT id, refused, created_at FROM onceward_outbox
                      WHERE pipeline = $1 AND refused IS NOT NULL AND id > $2 ORDER BY id LIMIT $3";
-        let rows: Vec<(_, _, Option<Vec<u8>>, _, _, _)> =
-            self.store.pool.read(|db| db.all(query, &cells![self.id, after, most]))?;
-        let rows = rows.into_iter().map(|(id, topic, key, bytes, reason, at)| SetAside {
-            id,
-            topic,
-            key: key.map(|key| Name::from_bytes(&key).to_string()),
-            bytes,
-            reason,
-            created_at: rfc3339(at),
-        });
-        Ok(rows.collect())
+        let read = format!("SELECT {} FROM onceward_outbox WHERE id = $1", parcel::COLUMNS);
+        self.store.pool.read(|db| {
+            let mut found = Vec::new();
+            // One at a time, since most were refused for their size.
+            for (id, reason, at) in db.all::<(i64, String, Time)>(query, &cells![self.id, after, most])? {
+                let row = db.first(&read, &cells![id])?;
+                found.extend(row.and_then(|row| parcel::open(row).next()).map(|Pending { message, .. }| SetAside {
+                    id,
+                    topic: message.topic,
+                    key: message.key.map(|key| Name::from_bytes(&key).to_string()),
+                    bytes: message.body.map_or(0, |body| body.len() as i64),
+                    reason,
+                    created_at: rfc3339(at),
+                }));
+            }
+            Ok(found)
+        })
     }
 
-    /// Gives rows back to the relay, or deletes them: those with these ids, or all. Returns how many.
+    /// Gives messages back to the relay, or deletes them: those with these ids, or all. Returns how many.
     pub fn settle_set_aside(&self, retry: bool, ids: Option<&[i64]>, actor: &Actor) -> Result<u64> {
-        let verb = if retry { "UPDATE onceward_outbox SET refused = NULL" } else { "DELETE FROM onceward_outbox" };
+        let verb = if retry {
+            "UPDATE onceward_outbox SET refused = NULL, is_retried = 1"
+        } else {
+            "DELETE FROM onceward_outbox"
+        };
         let chosen = ids.map_or("true".into(), |ids| super::among("id", ids));
         self.store.pool.write(|db| {
             let count = db.execute(

@@ -6,6 +6,7 @@ use super::{Found, contains, hasher};
 use crate::{
     Result, codec,
     db::{Db, cells},
+    parcel,
 };
 
 const ITS: &str = "pipeline = $1 AND key = $2";
@@ -33,10 +34,18 @@ pub(crate) fn write(db: &mut Db, pipeline: i64, Erasure { id, key }: &Erasure) -
 }
 
 fn outbox(db: &mut Db, pipeline: i64, key: &Name) -> Result<u64> {
-    // One statement for each of the outbox's indexes.
-    let delete =
-        |refused| format!("DELETE FROM onceward_outbox WHERE pipeline = $1 AND refused IS {refused} AND owner = $2");
-    ["NULL", "NOT NULL"].into_iter().map(|refused| db.execute(&delete(refused), &cells![pipeline, key])).sum()
+    let (mut deleted, its) = (0, cells![pipeline, parcel::label(key)]);
+    // One pass for each of the outbox's indexes, and one more for a message that moves between them meanwhile.
+    for refused in ["NOT NULL", "NULL", "NOT NULL"] {
+        let rows = format!("onceward_outbox WHERE pipeline = $1 AND refused IS {refused}");
+        // A parcel of one may be large, and need not be opened.
+        deleted += db.execute(&format!("DELETE FROM {rows} AND owners = $2"), &its)?;
+        let shared: Vec<(i64,)> =
+            db.all(&format!("SELECT id FROM {rows} AND {}", contains(db, "owners", "$2")), &its)?;
+        let shared = Vec::from_iter(shared.into_iter().map(|(id,)| id));
+        parcel::take(db, &shared, |it| it.message.owner.as_ref() == Some(key), |_| deleted += 1)?;
+    }
+    Ok(deleted)
 }
 
 fn hints(db: &mut Db, pipeline: i64, key: &Name) -> Result<()> {

@@ -53,7 +53,7 @@ fn batches_of_every_size_are_stored_whole(mut rig: Rig) {
         assert_eq!(rig.db.count("onceward_records WHERE status = 'applied'"), 3 * total);
         assert_eq!(rig.db.count("onceward_states WHERE state = '2'"), total);
         assert_eq!(rig.db.count("onceward_dead_letters"), total);
-        assert_eq!(rig.db.count("onceward_outbox"), 2 * total);
+        assert_eq!(rig.pipeline.overview().unwrap().unsent, 2 * total as i64);
         assert_eq!(rig.db.position("p", "events"), 4 * total as i64);
     }
 }

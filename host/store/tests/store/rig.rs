@@ -168,6 +168,16 @@ impl Rig {
         self.outcome()
     }
 
+    /// Commits a batch of one event of the key `k`, once it has been changed.
+    pub fn commit_changed(&mut self, change: impl FnOnce(&mut Batch)) {
+        let inputs = vec![self.event("Emit", &format!("e-{}", self.db.count("onceward_records")), "k")];
+        let mut batch = self.seal(inputs);
+        change(&mut batch);
+        let (batch, result) = self.commit(batch);
+        assert_eq!(result, Ok(()));
+        self.engine.committed(&batch);
+    }
+
     /// Waits for the commit that was started.
     pub fn outcome(&mut self) -> (Box<Batch>, Result<(), Failure>) {
         let Ok(Note::Committed(batch, result)) = self.notes.recv_timeout(PATIENCE) else { panic!("no outcome") };
