@@ -107,10 +107,10 @@ need_seaweedfs() {
 
 # DuckDB's own package of its command.
 pypi_duckdb() {
-    local prefix=$cache/duckdb-1.5.6
+    local prefix=$cache/duckdb-2.0.1
     if [ ! -x "$prefix/bin/duckdb" ]; then
         step python3 -m venv "$prefix" >&2 || return 1
-        step "$prefix/bin/pip" install --quiet --only-binary :all: duckdb-cli==1.5.6 >&2 || return 1
+        step "$prefix/bin/pip" install --quiet --only-binary :all: duckdb-cli==2.0.1 >&2 || return 1
     fi
     echo "$prefix/bin/duckdb"
 }
@@ -128,9 +128,14 @@ need_chromium() {
             "or set ONCEWARD_TEST_CHROMIUM and ONCEWARD_TEST_CHROMEDRIVER to the two programs."
 }
 
+need_node() {
+    has npm && node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)' ||
+        fail "Node.js 26 or later is missing, with npm. Install it from https://nodejs.org."
+}
+
 # npm_tools FOLDER: installs what its lock file names.
 npm_tools() {
-    has npm || fail "npm is missing, and the checks need it. Install Node.js (apt install npm, brew install node)."
+    need_node
     [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || step npm --prefix "$1" ci --ignore-scripts
 }
 
@@ -191,7 +196,7 @@ run_tests() {
         guest "$workspace" test -- "$@"
     done
     py pytest --quiet -p no:cacheprovider sdk/python/tests
-    js tsx --test sdk/js/tests/*.test.ts
+    step node --test sdk/js/tests/*.test.ts
     # A first build of the plugins takes minutes, which no test's deadline should have to cover.
     host build --bins
     local plugin target=${CARGO_TARGET_DIR:-target}

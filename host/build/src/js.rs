@@ -12,8 +12,7 @@ use crate::{
 };
 
 const NEEDED: [&str; 2] = ["onceward", "@bytecodealliance/jco"];
-const HAS_NODE: &str = "const [major, minor] = process.versions.node.split('.'); \
-    process.exit(major > 22 || (major == 22 && minor >= 12) || (major == 20 && minor >= 19) ? 0 : 1)";
+const HAS_NODE: &str = "process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)";
 /// jco's own target is older than bigints, and its own `console` needs an import that the host does not offer.
 const BUNDLE_CONFIG: &str = r#"export default {
   external: [/^onceward:/],
@@ -34,7 +33,7 @@ pub fn build(dir: &Path) -> Result<Vec<u8>> {
     ensure!(dir.join(&main).is_file(), "{} has no {main}, which package.json names as `main`", dir.display());
     ensure!(
         succeeds(command("node", dir).args(["-e", HAS_NODE])),
-        "a JavaScript plugin needs Node.js on PATH, 20.19, 22.12 or later, with npm; install it from https://nodejs.org"
+        "a JavaScript plugin needs Node.js on PATH, 26 or later, with npm; install it from https://nodejs.org"
     );
     // npm leaves a folder alone if its name starts with a dot.
     let scratch = Scratch::new(dir.join("node_modules/.onceward"))?;

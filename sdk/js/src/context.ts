@@ -1,13 +1,13 @@
 // What a handler can ask and do.
 
-import type { Host, Level } from "./host.js";
-import { bytes, encode } from "./json.js";
-import type { Reply, Request } from "./service.js";
-import { decode, shapeOf, t, type Infer, type Spec } from "./shape.js";
-import { cells, conditions, plain, type Row, type Value, type Where } from "./sql.js";
-import { readState } from "./state.js";
-import { Retry } from "./stop.js";
-import { fromMillis, toMillis } from "./time.js";
+import type { Host, Level } from "./host.ts";
+import { bytes, encode } from "./json.ts";
+import type { Reply, Request } from "./service.ts";
+import { decode, shapeOf, t, type Infer, type Spec } from "./shape.ts";
+import { cells, conditions, plain, type Row, type Value, type Where } from "./sql.ts";
+import { readState } from "./state.ts";
+import { Retry } from "./stop.ts";
+import { fromMillis, toMillis } from "./time.ts";
 
 const MOST_AGE = 2 ** 32 - 1;
 

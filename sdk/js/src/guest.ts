@@ -12,13 +12,13 @@ import * as services from "onceward:plugin/services@0.1.0";
 import * as tables from "onceward:plugin/tables@0.1.0";
 import * as timers from "onceward:plugin/timers@0.1.0";
 
-import { DELETE, RawEvent, type Handler, type Instance } from "./handler.js";
-import type { Host, Level } from "./host.js";
-import { encode } from "./json.js";
-import { seeded } from "./random.js";
-import { Reply, Unavailable } from "./service.js";
-import type { Cells, Condition, Plain } from "./sql.js";
-import { NotYet, Reject, Retry, Skip } from "./stop.js";
+import { DELETE, RawEvent, type Handler, type Instance } from "./handler.ts";
+import type { Host, Level } from "./host.ts";
+import { encode } from "./json.ts";
+import { seeded } from "./random.ts";
+import { Reply, Unavailable } from "./service.ts";
+import type { Cells, Condition, Plain } from "./sql.ts";
+import { NotYet, Reject, Retry, Skip } from "./stop.ts";
 
 function value(val: Plain): tables.Value {
   if (val === null) return { tag: "null" };

@@ -1,11 +1,11 @@
 // From the host's bytes to a typed call and back. Wasm and native tests both run this code.
 
-import { Context, type Init } from "./context.js";
-import type { Host } from "./host.js";
-import { bytes } from "./json.js";
-import { Shape, decode, refuseOthers, shapeOf, type Fields, type Infer, type Spec } from "./shape.js";
-import { readState, versionOf, type Stored } from "./state.js";
-import { Reject, Skip } from "./stop.js";
+import { Context, type Init } from "./context.ts";
+import type { Host } from "./host.ts";
+import { bytes } from "./json.ts";
+import { Shape, decode, refuseOthers, shapeOf, type Fields, type Infer, type Spec } from "./shape.ts";
+import { readState, versionOf, type Stored } from "./state.ts";
+import { Reject, Skip } from "./stop.ts";
 
 /** A handler returns this to delete its key's state. */
 export const DELETE: unique symbol = Symbol("DELETE");

@@ -1,6 +1,6 @@
-import type { Reply, Request } from "./service.js";
-import type { Cells, Condition, Plain } from "./sql.js";
-import type { Stored } from "./state.js";
+import type { Reply, Request } from "./service.ts";
+import type { Cells, Condition, Plain } from "./sql.ts";
+import type { Stored } from "./state.ts";
 
 export type Level = "debug" | "info" | "warn" | "error";
 export type Capability = "emit" | "service" | "list" | "lookup" | "table";

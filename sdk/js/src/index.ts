@@ -5,13 +5,13 @@
  * @module
  */
 
-export type { Context, Init } from "./context.js";
-export { Decimal } from "./decimal.js";
-export { DELETE, RawEvent, handler, type EventOf, type Handler } from "./handler.js";
-export type { Capability, Level } from "./host.js";
-export type { Json } from "./json.js";
-export { Reply, Unavailable, type Method, type Request } from "./service.js";
-export { t, type Infer, type Spec } from "./shape.js";
-export type { Row, Value, Where } from "./sql.js";
-export { stateVersion } from "./state.js";
-export { NotYet, Reject, Retry, Skip } from "./stop.js";
+export type { Context, Init } from "./context.ts";
+export { Decimal } from "./decimal.ts";
+export { DELETE, RawEvent, handler, type EventOf, type Handler } from "./handler.ts";
+export type { Capability, Level } from "./host.ts";
+export type { Json } from "./json.ts";
+export { Reply, Unavailable, type Method, type Request } from "./service.ts";
+export { t, type Infer, type Spec } from "./shape.ts";
+export type { Row, Value, Where } from "./sql.ts";
+export { stateVersion } from "./state.ts";
+export { NotYet, Reject, Retry, Skip } from "./stop.ts";

@@ -1,6 +1,6 @@
 // JSON that loses no digit, as `JSON.parse` would of a large integer or a decimal.
 
-import { Decimal } from "./decimal.js";
+import { Decimal } from "./decimal.ts";
 
 /** An integer is a `number` where that is exact, and else a `bigint`. Any other number is read as a `Decimal`. */
 export type Json = null | boolean | number | bigint | Decimal | string | Json[] | { [name: string]: Json };

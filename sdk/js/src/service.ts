@@ -1,8 +1,8 @@
 // Requests to HTTP services, and their replies.
 
-import { bytes, encode } from "./json.js";
-import { decode, type Infer, type Spec } from "./shape.js";
-import { Retry } from "./stop.js";
+import { bytes, encode } from "./json.ts";
+import { decode, type Infer, type Spec } from "./shape.ts";
+import { Retry } from "./stop.ts";
 
 export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
 

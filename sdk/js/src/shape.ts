@@ -1,8 +1,8 @@
 // Types that exist at run time. They check JSON as it is read and written, and give TypeScript its types.
 
-import { Decimal } from "./decimal.js";
-import { Mismatch, at, encode, encodeArray, encodeObject, isObject, parse, refuse, type Json } from "./json.js";
-import { readDuration, readTime, toMillis } from "./time.js";
+import { Decimal } from "./decimal.ts";
+import { Mismatch, at, encode, encodeArray, encodeObject, isObject, parse, refuse, type Json } from "./json.ts";
+import { readDuration, readTime, toMillis } from "./time.ts";
 
 export class Shape<T> {
   /** From what `parse` gives. An absent field is undefined. */

@@ -1,7 +1,7 @@
 // Values for lookups, and writes to the user's tables.
 
-import { Decimal } from "./decimal.js";
-import { isObject, refuse } from "./json.js";
+import { Decimal } from "./decimal.ts";
+import { isObject, refuse } from "./json.ts";
 
 /** As the host takes it. A `number` here is a float. */
 export type Plain = null | boolean | bigint | number | string;

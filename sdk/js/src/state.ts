@@ -1,7 +1,7 @@
 // A key's state, and how older ones are read.
 
-import { Shape, decode, shapeOf, type Infer, type Spec } from "./shape.js";
-import { Retry } from "./stop.js";
+import { Shape, decode, shapeOf, type Infer, type Spec } from "./shape.ts";
+import { Retry } from "./stop.ts";
 
 /** A state as the host holds it. */
 export interface Stored {

@@ -1,6 +1,6 @@
 // Times and durations, which the host counts in whole milliseconds.
 
-import { refuse } from "./json.js";
+import { refuse } from "./json.ts";
 
 const LAST_DATE = 8.64e15;
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;

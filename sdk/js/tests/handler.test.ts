@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { DELETE, Decimal, NotYet, RawEvent, Reject, Reply, handler, stateVersion, t } from "../src/index.js";
-import { TestKey } from "../src/testing/index.js";
+import { DELETE, Decimal, NotYet, RawEvent, Reject, Reply, handler, stateVersion, t } from "../src/index.ts";
+import { TestKey } from "../src/testing/index.ts";
 
 const HOUR = 3_600_000;
 const of = (text: string) => new Decimal(text);

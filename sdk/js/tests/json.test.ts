@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Decimal, t, type Spec } from "../src/index.js";
-import { encode, parse } from "../src/json.js";
-import { shapeOf } from "../src/shape.js";
+import { Decimal, t, type Spec } from "../src/index.ts";
+import { encode, parse } from "../src/json.ts";
+import { shapeOf } from "../src/shape.ts";
 
 const read = (spec: Spec, json: string | Uint8Array) => shapeOf(spec).read(parse(json));
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { TestKey } from "onceward/testing";
 
-import giftCard from "../src/plugin.js";
+import giftCard from "../src/plugin.ts";
 
 test("an early spend waits for its card", () => {
   const key = new TestKey(giftCard);

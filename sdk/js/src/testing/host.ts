@@ -1,12 +1,12 @@
 // The fake host: its answers to a handler, and the commit of what the handler did.
 
-import type { Capability, Host, Level } from "../host.js";
-import { bytes, encode, parse, type Json } from "../json.js";
-import { Unavailable, type Reply, type Request } from "../service.js";
-import type { Cells, Condition, Plain } from "../sql.js";
-import type { Stored } from "../state.js";
-import { Reject } from "../stop.js";
-import { Table } from "./table.js";
+import type { Capability, Host, Level } from "../host.ts";
+import { bytes, encode, parse, type Json } from "../json.ts";
+import { Unavailable, type Reply, type Request } from "../service.ts";
+import type { Cells, Condition, Plain } from "../sql.ts";
+import type { Stored } from "../state.ts";
+import { Reject } from "../stop.ts";
+import { Table } from "./table.ts";
 
 /** Every topic is granted. A service, list, lookup or table is granted by giving it a fake. */
 export interface Fakes {

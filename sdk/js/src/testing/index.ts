@@ -3,16 +3,16 @@
  * @module
  */
 
-import { RawEvent, type Handler } from "../handler.js";
-import type { Capability, Level } from "../host.js";
-import { encode, parse, type Json } from "../json.js";
-import type { Request } from "../service.js";
-import { shapeOf, type Fields, type Infer, type Spec } from "../shape.js";
-import type { Cells } from "../sql.js";
-import { readState } from "../state.js";
-import { fromMillis, toMillis } from "../time.js";
-import { FakeHost, type Attempt, type Emitted, type Fakes } from "./host.js";
-import { Pipeline, type DeadLetter, type Outcome } from "./pipeline.js";
+import { RawEvent, type Handler } from "../handler.ts";
+import type { Capability, Level } from "../host.ts";
+import { encode, parse, type Json } from "../json.ts";
+import type { Request } from "../service.ts";
+import { shapeOf, type Fields, type Infer, type Spec } from "../shape.ts";
+import type { Cells } from "../sql.ts";
+import { readState } from "../state.ts";
+import { fromMillis, toMillis } from "../time.ts";
+import { FakeHost, type Attempt, type Emitted, type Fakes } from "./host.ts";
+import { Pipeline, type DeadLetter, type Outcome } from "./pipeline.ts";
 
 export type { DeadLetter, Emitted, Outcome };
 

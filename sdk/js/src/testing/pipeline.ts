@@ -1,8 +1,8 @@
 // Which event runs when, in a test.
 
-import { DELETE, type Instance, type Trigger } from "../handler.js";
-import { NotYet, Reject, Retry, Skip } from "../stop.js";
-import type { Attempt, FakeHost } from "./host.js";
+import { DELETE, type Instance, type Trigger } from "../handler.ts";
+import { NotYet, Reject, Retry, Skip } from "../stop.ts";
+import type { Attempt, FakeHost } from "./host.ts";
 
 /** Turns a timer that sets itself again for the same moment into a failure, where it would hang the test. */
 const MOST_TIMERS_AT_ONCE = 100_000;

@@ -1,9 +1,9 @@
 // A fake SQL table.
 
-import { Decimal } from "../decimal.js";
-import { encode } from "../json.js";
-import { conditions, type Cells, type Condition, type Plain } from "../sql.js";
-import { Reject } from "../stop.js";
+import { Decimal } from "../decimal.ts";
+import { encode } from "../json.ts";
+import { conditions, type Cells, type Condition, type Plain } from "../sql.ts";
+import { Reject } from "../stop.ts";
 
 const ORDERS = {
   equal: [0],
