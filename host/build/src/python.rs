@@ -33,8 +33,9 @@ pub fn build(dir: &Path) -> Result<Vec<u8>> {
     let scratch = Scratch::new(dir.join(".venv/onceward"))?;
     let python = || command(dir.join(".venv/bin/python"), dir);
 
-    // An environment holds the project's path, so one that has moved is installed again.
-    let inputs = || Ok(format!("{}\n{}", dir.display(), read(&dir.join("requirements.txt"))?));
+    // An environment holds the project's path and the tool that the SDK pins, and is installed again if they change.
+    let sdk = read(&dir.join("vendor/sdk/python/pyproject.toml")).unwrap_or_default();
+    let inputs = || Ok(format!("{}\n{sdk}\n{}", dir.display(), read(&dir.join("requirements.txt"))?));
     scratch.install(inputs, || {
         eprintln!("Installing requirements.txt into {}", dir.join(".venv").display());
         if !succeeds(python().args(["-m", "pip", "--version"])) {

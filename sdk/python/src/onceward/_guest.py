@@ -14,9 +14,21 @@ from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 from componentize_py_types import Err
-from wit_world import exports
-from wit_world.exports import handler as wit
-from wit_world.imports import context, emits, grants, keys, lists, log, lookups, services, tables, timers, types
+from wit.exports.onceward import plugin_v0_1 as exports
+from wit.exports.onceward.plugin_v0_1 import handler as wit
+from wit.imports.onceward.plugin_v0_1 import (
+    context,
+    emits,
+    grants,
+    keys,
+    lists,
+    log,
+    lookups,
+    services,
+    tables,
+    timers,
+    types,
+)
 
 from ._handler import DELETE, Handler, RawEvent, Timer
 from ._host import Capability, Host, Level
@@ -162,6 +174,7 @@ def export(module: ModuleType, name: str, version: str) -> type[exports.Handler]
     handler, host = found.pop(), _RealHost()
     settings: tuple[Any, ...] = ()
 
+    @wit.guest
     class Exports(exports.Handler):
         def describe(self) -> wit.Description:
             return wit.Description(name, version, handler.state_version, handler.schema_versions, handler.has_fallback)
