@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onceward_tests::*;
+use onceward_tests::{alone, *};
 
 use crate::load::Mix;
 use crate::rig::*;
@@ -40,16 +40,18 @@ fn postgresql_crashes() {
 
 #[test]
 fn the_broker_goes_away() {
-    let rig = Rig::new();
-    let hosts: [Host; 3] = start(&size(short_sessions(rig.config()), rig.config()));
-    let load = rig.load_of(Mix::Varied, size(300, 1000));
-    rig.wait_shared(&hosts);
-    rig.wait_moving();
+    alone(|| {
+        let rig = Rig::new();
+        let hosts: [Host; 3] = start(&size(short_sessions(rig.config()), rig.config()));
+        let load = rig.load_of(Mix::Varied, size(300, 1000));
+        rig.wait_shared(&hosts);
+        rig.wait_moving();
 
-    rig.broker.down();
-    all_say(&hosts, "broker-unreachable", Duration::from_secs(size(3, 60)));
-    rig.broker.up();
-    timed("from its return until every partition has caught up", || rig.wait_moving());
-    load.finish();
-    hosts.iter().for_each(|host| drop(wait_state(host, "running")));
+        rig.broker.down();
+        all_say(&hosts, "broker-unreachable", Duration::from_secs(size(3, 60)));
+        rig.broker.up();
+        timed("from its return until every partition has caught up", || rig.wait_moving());
+        load.finish();
+        hosts.iter().for_each(|host| drop(wait_state(host, "running")));
+    });
 }

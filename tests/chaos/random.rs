@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{array, thread};
 
-use onceward_tests::*;
+use onceward_tests::{alone, *};
 
 use crate::load::Mix;
 use crate::rig::*;
@@ -40,18 +40,20 @@ struct World {
 
 #[test]
 fn a_random_mix_of_faults() {
-    let mut random = seeded();
-    let soak = number_from_env("ONCEWARD_SOAK_SECONDS").map(Duration::from_secs);
-    let began = Instant::now();
-    // Each run has servers of its own, so that a soak never overfills the embedded broker.
-    loop {
-        let seed = random.get_seed();
-        println!("a run of ONCEWARD_SEED={seed}");
-        run(&mut random, if soak.is_some() { 12 } else { size(4, 12) });
-        if began.elapsed() >= soak.unwrap_or_default() {
-            break;
+    alone(|| {
+        let mut random = seeded();
+        let soak = number_from_env("ONCEWARD_SOAK_SECONDS").map(Duration::from_secs);
+        let began = Instant::now();
+        // Each run has servers of its own, so that a soak never overfills the embedded broker.
+        loop {
+            let seed = random.get_seed();
+            println!("a run of ONCEWARD_SEED={seed}");
+            run(&mut random, if soak.is_some() { 12 } else { size(4, 12) });
+            if began.elapsed() >= soak.unwrap_or_default() {
+                break;
+            }
         }
-    }
+    });
 }
 
 fn run(random: &mut fastrand::Rng, rounds: usize) {

@@ -144,28 +144,30 @@ fn an_open_breaker_pages_and_a_muted_alert_does_not() {
 
 #[test]
 fn a_stopped_partition_and_a_lost_broker_page() {
-    let pipeline = Pipeline::embedded(Store::postgres(), 1);
-    let webhook = Webhook::start();
-    let host = Host::start(&webhook.config(&pipeline, r#"alerts = { stalled_for = "1s" }"#));
-    pipeline.feed([count("a", 1)]);
-    assert!(host.terminate().success());
-    // The embedded broker keeps 5 MiB of a partition.
-    let filler = (0..16).map(|_| Event::new("Unheard", "a", json!({"padding": "x".repeat(500_000)})));
-    pipeline.broker.produce_with(&[("compression.type", "none")], &pipeline.topic, filler);
-    host.restart();
-    assert_has(&webhook.wait("partition-stopped", "firing"), json!({"subject": "data-lost"}));
-    assert_says(host.cli(&["doctor"]).stderr, &["SECRET is not set"]);
-    let doctor = run(onceward().arg("doctor").current_dir(host.folder()).env("SECRET", SECRET));
-    assert_says(doctor.stdout, &["fault[partition-stopped]"]);
-    host.cli(&["seek", &pipeline.name, "--to", "end"]).ok();
-    webhook.wait("partition-stopped", "resolved");
-    wait_calm(&pipeline, &host);
+    alone(|| {
+        let pipeline = Pipeline::embedded(Store::postgres(), 1);
+        let webhook = Webhook::start();
+        let host = Host::start(&webhook.config(&pipeline, r#"alerts = { stalled_for = "1s" }"#));
+        pipeline.feed([count("a", 1)]);
+        assert!(host.terminate().success());
+        // The embedded broker keeps 5 MiB of a partition.
+        let filler = (0..16).map(|_| Event::new("Unheard", "a", json!({"padding": "x".repeat(500_000)})));
+        pipeline.broker.produce_with(&[("compression.type", "none")], &pipeline.topic, filler);
+        host.restart();
+        assert_has(&webhook.wait("partition-stopped", "firing"), json!({"subject": "data-lost"}));
+        assert_says(host.cli(&["doctor"]).stderr, &["SECRET is not set"]);
+        let doctor = run(onceward().arg("doctor").current_dir(host.folder()).env("SECRET", SECRET));
+        assert_says(doctor.stdout, &["fault[partition-stopped]"]);
+        host.cli(&["seek", &pipeline.name, "--to", "end"]).ok();
+        webhook.wait("partition-stopped", "resolved");
+        wait_calm(&pipeline, &host);
 
-    let before = webhook.messages("stalled").len();
-    pipeline.broker.down();
-    let stalled = wait_for("a stall", PATIENCE, || webhook.messages("stalled").get(before).cloned());
-    assert_says(&stalled["summary"], &[pipeline.broker.address()]);
-    assert_eq!(webhook.messages("alarm").len(), 0, "a stop is not told twice");
+        let before = webhook.messages("stalled").len();
+        pipeline.broker.down();
+        let stalled = wait_for("a stall", PATIENCE, || webhook.messages("stalled").get(before).cloned());
+        assert_says(&stalled["summary"], &[pipeline.broker.address()]);
+        assert_eq!(webhook.messages("alarm").len(), 0, "a stop is not told twice");
+    });
 }
 
 #[test]

@@ -69,39 +69,41 @@ fn a_sound_setup_passes_and_is_left_as_it_was() {
 
 #[test]
 fn it_tells_apart_the_ways_of_not_reaching_a_broker() {
-    let (pipeline, config) = sound(1, "");
-    let (broker, closed) = (pipeline.broker.address().parse::<SocketAddr>().unwrap(), Broker::embedded());
-    closed.down();
-    let elsewhere = closed.address().parse::<SocketAddr>().unwrap();
+    alone(|| {
+        let (pipeline, config) = sound(1, "");
+        let (broker, closed) = (pipeline.broker.address().parse::<SocketAddr>().unwrap(), Broker::embedded());
+        closed.down();
+        let elsewhere = closed.address().parse::<SocketAddr>().unwrap();
 
-    // Behind this proxy, the broker gives another's address as its own.
-    let proxy = Proxy::to(broker);
-    proxy.hook(move |_, bytes| {
-        overwrite(bytes, &advertised(broker), &advertised(elsewhere));
-        Action::Pass
-    });
+        // Behind this proxy, the broker gives another's address as its own.
+        let proxy = Proxy::to(broker);
+        proxy.hook(move |_, bytes| {
+            overwrite(bytes, &advertised(broker), &advertised(elsewhere));
+            Action::Pass
+        });
 
-    let at = |address: &str| config.clone().kafka("bootstrap.servers", address);
-    let hangs_up = serve(|mut client| client.read(&mut [0; 1000]).map(drop)).to_string();
-    let sasl = at(&serve(refuse_password).to_string())
-        .kafka("security.protocol", "sasl_plaintext")
-        .kafka("sasl.mechanism", "PLAIN");
-    let sasl = sasl.kafka("sasl.username", "ann").kafka("sasl.password", "the-secret");
-    thread::scope(|scope| {
-        for (config, code, said) in [
-            (at(closed.address()), "broker-unreachable", closed.address()),
-            (at(&proxy.address().to_string()), "wrong-advertised-listeners", closed.address()),
-            (at(&hangs_up), "wrong-security-protocol", &*hangs_up),
-            (at(&hangs_up).kafka("security.protocol", "ssl"), "tls-failed", "SSL"),
-            (sasl, "authentication-failed", "wrong password"),
-        ] {
-            scope.spawn(move || {
-                let (wrong, report) = doctor(&config, &[]);
-                assert_eq!(wrong, [format!("fault {code}")]);
-                assert_says(&report, &[said]);
-                assert_hides(report, "the-secret");
-            });
-        }
+        let at = |address: &str| config.clone().kafka("bootstrap.servers", address);
+        let hangs_up = serve(|mut client| client.read(&mut [0; 1000]).map(drop)).to_string();
+        let sasl = at(&serve(refuse_password).to_string())
+            .kafka("security.protocol", "sasl_plaintext")
+            .kafka("sasl.mechanism", "PLAIN");
+        let sasl = sasl.kafka("sasl.username", "ann").kafka("sasl.password", "the-secret");
+        thread::scope(|scope| {
+            for (config, code, said) in [
+                (at(closed.address()), "broker-unreachable", closed.address()),
+                (at(&proxy.address().to_string()), "wrong-advertised-listeners", closed.address()),
+                (at(&hangs_up), "wrong-security-protocol", &*hangs_up),
+                (at(&hangs_up).kafka("security.protocol", "ssl"), "tls-failed", "SSL"),
+                (sasl, "authentication-failed", "wrong password"),
+            ] {
+                scope.spawn(move || {
+                    let (wrong, report) = doctor(&config, &[]);
+                    assert_eq!(wrong, [format!("fault {code}")]);
+                    assert_says(&report, &[said]);
+                    assert_hides(report, "the-secret");
+                });
+            }
+        });
     });
 }
 

@@ -87,14 +87,16 @@ fn an_unreachable_broker_is_named_without_its_password() {
 
 #[test]
 fn lag_is_unknown_while_the_broker_is_away() {
-    let pipeline = Pipeline::embedded(Store::sqlite(), 1);
-    let host = pipeline.start("");
-    pipeline.feed([count("k", 1)]);
-    pipeline.wait_status(&host, "the lag to show", |status| status["lag"] == 0);
-    pipeline.broker.down();
-    assert_eq!(pipeline.wait_state(&host, "broker-unreachable")["lag"], Value::Null);
-    pipeline.broker.up();
-    pipeline.wait_status(&host, "the lag to show again", |status| status["lag"] == 0);
+    alone(|| {
+        let pipeline = Pipeline::embedded(Store::sqlite(), 1);
+        let host = pipeline.start("");
+        pipeline.feed([count("k", 1)]);
+        pipeline.wait_status(&host, "the lag to show", |status| status["lag"] == 0);
+        pipeline.broker.down();
+        assert_eq!(pipeline.wait_state(&host, "broker-unreachable")["lag"], Value::Null);
+        pipeline.broker.up();
+        pipeline.wait_status(&host, "the lag to show again", |status| status["lag"] == 0);
+    });
 }
 
 #[test]

@@ -15,8 +15,9 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedPro
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
+use crate::alone::is_alone;
 use crate::wait::block_on;
-use crate::{PATIENCE, Received, Record, wait_until};
+use crate::{PATIENCE, Received, Record, wait_for, wait_until};
 
 /// A name that no other test has, for a topic, or for a pipeline and so its consumer group.
 pub fn unique(prefix: &str) -> String {
@@ -126,7 +127,9 @@ impl Broker {
 
     /// Each partition's first offset, and the one after its last.
     pub fn watermarks(&self, topic: &str) -> Vec<(i64, i64)> {
-        let fetch = |partition| self.observer.fetch_watermarks(topic, partition, PATIENCE).expect("fetch watermarks");
+        let fetch = |partition| {
+            wait_for("watermarks", PATIENCE, || self.observer.fetch_watermarks(topic, partition, PATIENCE).ok())
+        };
         self.partitions(topic, Offset::Invalid).elements().iter().map(|at| fetch(at.partition())).collect()
     }
 
@@ -145,7 +148,11 @@ impl Broker {
     }
 
     /// Closes the embedded broker's connections, and refuses new ones until [`Self::up`].
+    ///
+    /// It closes its listener and binds the port again, and aborts if it cannot. A process that another test is
+    /// starting just then has a copy of the listener, so the test must run [`alone`](crate::alone).
     pub fn down(&self) {
+        assert!(is_alone(), "a test that takes its broker down must run `alone`");
         self.cluster().broker_down(1).expect("take the broker down");
     }
 
@@ -171,7 +178,8 @@ impl Broker {
     }
 
     fn led_partitions(&self, topic: &str) -> i32 {
-        let metadata = self.observer.fetch_metadata(Some(topic), PATIENCE).expect("fetch metadata");
+        // After an outage, the first request may go to a connection that is dead.
+        let metadata = wait_for("metadata", PATIENCE, || self.observer.fetch_metadata(Some(topic), PATIENCE).ok());
         metadata.topics().iter().flat_map(|topic| topic.partitions()).map(|at| i32::from(at.leader() >= 0)).sum()
     }
 
@@ -276,8 +284,6 @@ mod tests {
     fn a_refused_record_fails_the_test() {
         let broker = Broker::embedded();
         let topic = broker.topic("refused", 1);
-        broker.down();
-        broker.up();
         broker.fail(RDKafkaApiKey::Produce, RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED, 1);
         broker.produce(&topic, [Record::new("k", "v")]);
     }

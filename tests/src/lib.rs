@@ -19,6 +19,7 @@
 //! assert_eq!(store.state(&name, "k-1").unwrap()["sum"], 5);
 //! ```
 
+mod alone;
 mod binary;
 mod broker;
 mod browser;
@@ -39,6 +40,7 @@ mod tls;
 mod valkey;
 mod wait;
 
+pub use alone::alone;
 pub use binary::{Ran, built, onceward, plugin, repository, run};
 pub use broker::{Broker, unique};
 pub use browser::{Browser, ENTER};
