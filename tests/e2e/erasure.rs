@@ -21,7 +21,7 @@ pub fn rows_with(store: &Store, text: &str) -> Vec<String> {
     // A component is long, and is not text.
     let tables = column(&store.query(tables), "name").into_iter().filter(|table| table != "onceward_plugins");
     let shown = |value: &Value| match serde_json::from_value::<Vec<u8>>(value.clone()) {
-        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Ok(bytes) => String::from_utf8_lossy_owned(bytes),
         Err(_) => value.to_string(),
     };
     let rows = tables.flat_map(|table| {

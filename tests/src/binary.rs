@@ -12,10 +12,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate lies in the repository")
 }
 
-/// Where cargo puts binaries: beside the benchmark, and one folder above the tests.
+/// Where cargo puts binaries: beside the benchmark, and some folders above the tests.
 fn build_folder() -> PathBuf {
     let executable = env::current_exe().expect("find the running executable");
-    executable.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("it lies in a folder").into()
+    let folder = executable.ancestors().find(|folder| folder.join("onceward").is_file());
+    folder.expect("onceward is not built: run `cargo build --release --workspace`").into()
 }
 
 /// The real binary.

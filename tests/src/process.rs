@@ -84,7 +84,7 @@ impl Workdir {
 
     fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("read the process's status");
-        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        let kib = status.lines().find_map(|line| line.strip_circumfix(field, "kB"));
         kib.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("the process has ended") * 1024
     }
 

@@ -29,7 +29,7 @@ impl FileName {
 
     /// None for a file that is not ours.
     pub fn parse(day: Day, path: &Path) -> Option<Self> {
-        let name = path.filename()?.strip_prefix('p')?.strip_suffix(".parquet")?;
+        let name = path.filename()?.strip_circumfix('p', ".parquet")?;
         let [partition, generation, first, last] = Vec::from_iter(name.split('-')).try_into().ok()?;
         let (partition, generation) = (partition.parse().ok()?, generation.strip_prefix('g')?.parse().ok()?);
         Some(Self {

@@ -33,7 +33,7 @@ pub fn build(dir: &Path, features: &[&str]) -> Result<Vec<u8>> {
 
     let path = artifact(&messages, package).context("cargo named no .wasm file among what it built")?;
     let module = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let component = ComponentEncoder::default().validate(true).module(&module).and_then(|mut it| it.encode());
+    let component = ComponentEncoder::default().validate(true).module(&module).and_then(|it| it.encode());
     component.with_context(|| {
         format!("{} cannot become a component; a plugin imports nothing but what onceward-sdk offers", package.name)
     })

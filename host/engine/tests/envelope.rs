@@ -1,5 +1,6 @@
 //! Seeded properties of the envelope decoder.
 
+use std::assert_matches;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -168,7 +169,7 @@ fn a_numeric_id_keeps_its_digits() {
 #[test]
 fn epoch_seconds_are_not_taken_for_a_time_in_1970() {
     let event = decode(&body(&[("occurredAt", "1798880400")]));
-    assert!(matches!(event.content, Content::Invalid(fault) if fault.reason.contains("epoch seconds")));
+    assert_matches!(event.content, Content::Invalid(fault) if fault.reason.contains("epoch seconds"));
 }
 
 #[test]
@@ -221,7 +222,7 @@ fn a_fault_says_what_is_wrong() {
 #[test]
 fn odd_messages_are_known_by_their_place() {
     let tombstone = decode_with(Policy::default(), Some(b"k"), None);
-    assert!(matches!(tombstone.content, Content::Tombstone));
+    assert_matches!(tombstone.content, Content::Tombstone);
     assert_eq!((&*tombstone.id, &*decode("<xml/>").id), ("in/2/3", "in/2/3"));
 }
 

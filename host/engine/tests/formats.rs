@@ -1,5 +1,6 @@
 //! Events in formats other than the envelope, and times as producers write them.
 
+use std::assert_matches;
 use std::sync::Arc;
 
 use onceward_engine::{
@@ -134,7 +135,7 @@ fn a_cloudevent_is_the_same_in_either_mode() {
         assert_eq!(parts(&one), ("/shop 7", "注文 \"1\"", "Paid", SENT_AT, payload));
         assert_eq!((parts(&one), one.digest), (parts(&other), other.digest));
     }
-    assert!(matches!(decode(&policy, &[], None).content, Content::Tombstone));
+    assert_matches!(decode(&policy, &[], None).content, Content::Tombstone);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::text::printable;
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING);
+    table.load_style(presets::NOTHING);
     if header.iter().any(|name| !name.is_empty()) {
         table.set_header(header);
     }

@@ -4,6 +4,8 @@
 //! snapshot of its memory, which holds the plugin. The code becomes an import of the component. The parts are plain
 //! Wasm, and are validated as any is.
 
+use std::ops::Range;
+
 use wasm_encoder::{
     Alias, Component, ComponentAliasSection, ComponentImportSection, ComponentOuterAliasKind, ComponentTypeRef,
     CoreTypeSection, EntityType, ModuleType, NestedComponentSection, RawSection,
@@ -31,7 +33,7 @@ pub fn split(wasm: &[u8]) -> Result<Parts<'_>> {
         match section {
             Payload::CoreTypeSection(_) => bail!("its own core types would be renumbered"),
             Payload::ComponentSection { unchecked_range, .. } if is_wrapper => {
-                let (wasm, mut nested) = (&wasm[unchecked_range.clone()], Component::new());
+                let (wasm, mut nested) = (within(wasm, unchecked_range), Component::new());
                 for section in &sections(wasm)? {
                     let Some(index) = parts.import(wasm, section)? else {
                         copy(wasm, section, &mut nested);
@@ -53,7 +55,7 @@ impl<'a> Parts<'a> {
     /// If the section is a module of much code and no memory, imports that in its place, and gives its number.
     fn import(&mut self, wasm: &'a [u8], section: &Payload) -> Result<Option<u32>> {
         let Payload::ModuleSection { unchecked_range, .. } = section else { return Ok(None) };
-        let module = &wasm[unchecked_range.clone()];
+        let module = within(wasm, unchecked_range);
         let own = sections(module)?;
         let is_large = own.iter().any(|it| matches!(it, Payload::CodeSectionStart { size: LEAST_CODE.., .. }));
         if !is_large || own.iter().any(|it| matches!(it, Payload::MemorySection(_))) {
@@ -80,8 +82,13 @@ fn adds_a_module(section: &Payload) -> bool {
 
 fn copy(wasm: &[u8], section: &Payload, to: &mut Component) {
     if let Some((id, range)) = section.as_section() {
-        to.section(&RawSection { id, data: &wasm[range] });
+        to.section(&RawSection { id, data: within(wasm, &range) });
     }
+}
+
+/// For a range that [`sections`] has seen to lie within these bytes.
+fn within<'a>(wasm: &'a [u8], range: &Range<u64>) -> &'a [u8] {
+    &wasm[range.start as usize..range.end as usize]
 }
 
 /// The sections of a module or a component, with no look into code or into what is nested.
@@ -91,7 +98,7 @@ fn sections(wasm: &[u8]) -> Result<Vec<Payload<'_>>> {
         let Chunk::Parsed { consumed, payload } = parser.parse(rest, true)? else { bail!("it ends too soon") };
         let skipped = match &payload {
             Payload::ModuleSection { unchecked_range, .. } | Payload::ComponentSection { unchecked_range, .. } => {
-                unchecked_range.len()
+                (unchecked_range.end - unchecked_range.start) as usize
             }
             Payload::CodeSectionStart { size, .. } => {
                 parser.skip_section();

@@ -208,11 +208,11 @@ fn items(db: &mut Db, pipeline: i64, writes: &[ItemWrite]) -> Result<()> {
 }
 
 pub(crate) fn unfenced(met: u64, expected: usize) -> Result<()> {
-    if met == expected as u64 { Ok(()) } else { Err(Error::Fenced) }
+    (met == expected as u64).ok_or(Error::Fenced)
 }
 
 fn unchanged(met: u64, expected: usize, what: &str) -> Result<()> {
-    if met == expected as u64 { Ok(()) } else { Err(Error::Conflict(format!("{what} had changed"))) }
+    (met == expected as u64).ok_or_else(|| Error::Conflict(format!("{what} had changed")))
 }
 
 /// `a = input.a, b = input.b`

@@ -69,8 +69,8 @@ impl<'a> Reading<'a> {
     fn version(&self, place: &Place) -> Result<u32, Fault> {
         let Some(text) = self.value(place)? else { return Ok(1) };
         // Some write "1.0" or "v1".
-        let digits = text.strip_suffix(".0").unwrap_or(&text);
-        let version = digits.strip_prefix(['v', 'V']).unwrap_or(digits).parse();
+        let digits = text.trim_suffix(".0");
+        let version = digits.trim_prefix(['v', 'V']).parse();
         version.map_err(|_| Fault::undecodable(format!("the schema version at {place} is not a whole number")))
     }
 
@@ -113,7 +113,7 @@ impl<'a> Reading<'a> {
 
     fn lacks(&self, what: &str, place: &Place) -> Fault {
         let name = place.to_string();
-        let name = name.strip_prefix('/').unwrap_or(&name);
+        let name = name.trim_prefix('/');
         Fault::undecodable(match self.value(place) {
             Ok(Some(_)) => format!("{name} must be a string that is not empty, or a number"),
             _ => format!("the message has no {name}; format.{what} is \"{place}\""),

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{assert_matches, collections::BTreeMap, time::Duration};
 
 use onceward_engine::{Header, Outgoing};
 use onceward_kafka::{Cluster, KafkaPublisher, Transactional};
@@ -78,7 +78,7 @@ fn an_oversized_message_is_refused_alone() {
     let cluster = cluster(&broker, &[]);
     let page = [event("k", 0), message("orders", "k", vec![0; 2_000_000]), message("a\0b", "k", ""), event("k", 1)];
     let deliveries = publish(&mut cluster.publisher(None), &page);
-    assert!(matches!(&deliveries[..], [Sent, Refused(why), Refused(_), Sent] if why.contains("too large")));
+    assert_matches!(&deliveries[..], [Sent, Refused(why), Refused(_), Sent] if why.contains("too large"));
     assert_eq!(ids(&cluster), ["e0", "e1"]);
 }
 

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use onceward_engine::{Content, Header, Outgoing};
 use onceward_runtime::{Feed, Interruption};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr::*};
@@ -48,7 +50,7 @@ fn null_empty_and_odd_bytes_come_back_as_they_were_sent() {
     for (sent, read) in sent.iter().zip(lane.events.iter().map(|event| &event.message)) {
         assert_eq!((&read.key, &read.headers, &read.body), (&sent.key, &sent.headers, &sent.body));
     }
-    assert!(matches!(lane.events[1].content, Content::Tombstone));
+    assert_matches!(lane.events[1].content, Content::Tombstone);
 }
 
 #[test]
@@ -58,7 +60,7 @@ fn too_many_headers_are_one_events_problem() {
     send(&cluster, [Outgoing { headers: vec![Header::new("h", ""); 100_001], ..event("k", 0) }, event("k", 1)]);
     let mut lane = Lane::reading(&cluster, &[(0, 0)]);
     lane.until_events(2);
-    assert!(matches!(&lane.events[0].content, Content::Invalid(fault) if fault.reason.contains("headers")));
+    assert_matches!(&lane.events[0].content, Content::Invalid(fault) if fault.reason.contains("headers"));
     assert!(lane.events[1].envelope().is_some());
 }
 

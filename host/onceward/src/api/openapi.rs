@@ -8,10 +8,7 @@ use axum::{
     extract::{Path, Query, State},
 };
 use onceward_store::Approval;
-use schemars::{
-    JsonSchema,
-    r#gen::{SchemaGenerator, SchemaSettings},
-};
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{
@@ -29,7 +26,7 @@ pub async fn serve() -> Json<&'static Value> {
 }
 
 pub fn document() -> Value {
-    let settings = SchemaSettings::draft2019_09().with(|it| it.definitions_path = "#/components/schemas/".into());
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
     for route in table::routes() {
         let (path, method) = (format!("/v1{}", route.path.replace('*', "")), route.method.as_str().to_lowercase());
@@ -42,7 +39,7 @@ pub fn document() -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
-            "schemas": schemas.take_definitions(),
+            "schemas": schemas.take_definitions(true),
         },
     })
 }
@@ -64,7 +61,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         json["responses"]["202"] =
             json!({ "description": "Stored until a second person approves", "content": content });
     }
-    let names = route.path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
+    let names = route.path.split('/').filter_map(|step| step.strip_circumfix('{', '}'));
     let parameters = names.map(|name| {
         json!({ "name": name.trim_start_matches('*'), "in": "path", "required": true, "schema": { "type": "string" } })
     });
@@ -84,10 +81,10 @@ pub struct Operation<'a> {
 impl Operation<'_> {
     /// Each field of `T` is a parameter in the query.
     fn query<T: JsonSchema>(&mut self) {
-        let Some(object) = T::json_schema(self.schemas).into_object().object else { return };
-        for (name, schema) in object.properties {
-            if !self.parameters.iter().any(|known| known["name"] == name && known["in"] == "query") {
-                let required = object.required.contains(&name);
+        let object = T::json_schema(self.schemas).to_value();
+        for (name, schema) in object["properties"].as_object().into_iter().flatten() {
+            if !self.parameters.iter().any(|known| known["name"] == *name && known["in"] == "query") {
+                let required = object["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
                 self.parameters.push(json!({ "name": name, "in": "query", "required": required, "schema": schema }));
             }
         }

@@ -85,6 +85,6 @@ fn filled(folder: &str, name: &str) -> impl Iterator<Item = (String, Cow<'static
     sources(folder).map(|(path, bytes)| {
         let path = &path[folder.len() + 1..];
         let text = String::from_utf8_lossy(bytes).replace("{{name}}", name);
-        (path.strip_suffix(".in").unwrap_or(path).into(), text.into_bytes().into())
+        (path.trim_suffix(".in").into(), text.into_bytes().into())
     })
 }

@@ -283,7 +283,7 @@ impl Config {
 
 impl StoreConfig {
     fn anchor(&mut self, folder: &Path) {
-        if let Some(path) = self.url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path)) {
+        if let Some(path) = self.url.strip_prefix("sqlite:").map(|path| path.trim_prefix("//")) {
             self.url = format!("sqlite://{}", folder.join(path).display());
         }
     }

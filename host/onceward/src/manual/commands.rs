@@ -49,7 +49,7 @@ fn arguments(command: &Command, are_global: bool) -> String {
 }
 
 fn meaning(argument: &Arg) -> String {
-    let code = |words: Vec<String>| Some(format!("`{}`", words.join("`, `"))).filter(|_| !words.is_empty());
+    let code = |words: Vec<String>| (!words.is_empty()).then(|| format!("`{}`", words.join("`, `")));
     let values = code(argument.get_possible_values().iter().map(|value| value.get_name().into()).collect());
     let default = code(argument.get_default_values().iter().map(|value| value.display().to_string()).collect());
     let takes_value = argument.get_action().takes_values();

@@ -1,6 +1,7 @@
 //! Lists are exact, and a change is in force at once on its host and within a second on the others.
 
 use std::{
+    assert_matches,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -76,7 +77,7 @@ fn text_is_read_as_people_save_it_and_what_cannot_be_a_value_is_refused() {
 
         let long = "x".repeat(1025);
         for value in ["", " a", "a\nb", "a\0", &long] {
-            assert!(matches!(lists.add("blocked", value, &operator()), Err(Error::Data(_))));
+            assert_matches!(lists.add("blocked", value, &operator()), Err(Error::Data(_)));
             assert!(!lists.contains("blocked", value).unwrap() && !host.has(value));
         }
         let refusal = lists.replace("blocked", &format!("a\r\n\r\n{long}"), &operator()).unwrap_err();
@@ -175,7 +176,7 @@ fn a_filter_that_may_be_stale_stops_answering() {
         assert!(has_lapsed || !is_due, "a second has passed");
         has_lapsed
     });
-    assert!(matches!(host.ask(listed("a")), Err(Failure::Outage(why)) if why.contains("\"blocked\"")));
+    assert_matches!(host.ask(listed("a")), Err(Failure::Outage(why)) if why.contains("\"blocked\""));
     proxy.resume();
     wait_for_filter(&host);
     assert!(host.has("a"));

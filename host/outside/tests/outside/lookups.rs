@@ -1,5 +1,6 @@
 //! A lookup's query, on both stores.
 
+use std::assert_matches;
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering::Relaxed},
@@ -149,7 +150,7 @@ fn a_batch_too_slow_for_one_statement_is_split() {
     let (_db, store) = with_users(Database::postgres());
     let host = host(&store, "SELECT $1::int AS n FROM pg_sleep(0.1 + 0 * $1::int)");
     let questions: Vec<_> = (0..52).map(|n| lookup(json!([n]), None)).collect();
-    assert!(matches!(host.facts.fetch(&questions), Err(Failure::Outage(_))));
+    assert_matches!(host.facts.fetch(&questions), Err(Failure::Outage(_)));
     assert_eq!(rows(&host.facts.fetch(&questions).unwrap()[51]), json!([{"n": 51}]));
 }
 

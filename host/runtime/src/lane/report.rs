@@ -99,10 +99,9 @@ impl Lane {
                 "open-transaction",
                 format!("a producer's transaction is open on {partition}; later events and all timers wait for it"),
             )
-        } else if let Some(throttle) = self.throttle.as_ref().filter(|_| !self.fetched.is_empty()) {
-            ("rate-limited", format!("rate control allows {:.0} events a second", throttle.rate()))
         } else {
-            return None;
+            let throttle = self.throttle.as_ref().filter(|_| !self.fetched.is_empty())?;
+            ("rate-limited", format!("rate control allows {:.0} events a second", throttle.rate()))
         };
         Some(Hindrance::new(code, reason))
     }

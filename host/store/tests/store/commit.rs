@@ -1,5 +1,7 @@
 //! A commit is whole or not at all, and users see it alike in both stores.
 
+use std::assert_matches;
+
 use onceward_engine::{Failure, Header, Index, Message, Name, Reader, Stream};
 use onceward_runtime::{Origin, Outbox, Stop, Store as _};
 use onceward_store::Selection;
@@ -245,9 +247,9 @@ fn a_lost_or_read_only_connection_is_an_outage_and_is_replaced() {
     let batch = rig.seal(vec![event]);
     cut(&rig, true);
     let (batch, lost) = rig.commit(batch);
-    assert!(matches!(lost, Err(Failure::Outage(_))));
+    assert_matches!(lost, Err(Failure::Outage(_)));
     let (batch, read_only) = rig.commit(*batch);
-    assert!(matches!(read_only, Err(Failure::Outage(why)) if why.contains("read-only")));
+    assert_matches!(read_only, Err(Failure::Outage(why)) if why.contains("read-only"));
     rig.db.query(&format!("SET transaction_read_only = off; ALTER DATABASE {name} RESET ALL"));
     assert_eq!(rig.commit(*batch).1, Ok(()));
 }

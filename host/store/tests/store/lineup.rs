@@ -1,5 +1,6 @@
 //! Which versions run, when hosts and operators act at once.
 
+use std::assert_matches;
 use std::thread;
 
 use onceward_engine::{Plugin, Span};
@@ -55,8 +56,8 @@ fn a_stale_step_is_refused(rig: Rig) {
     deploy(&rig, "seen", Part::Canary { percent: 5 });
     let seen = pipeline.lineup().unwrap();
     deploy(&rig, "unseen", Part::Shadow);
-    assert!(matches!(pipeline.promote(seen, WATCH, &operator()), Err(Error::Conflict(_))));
-    assert!(matches!(pipeline.roll_back(seen, first.id, &operator()), Err(Error::Conflict(_))));
+    assert_matches!(pipeline.promote(seen, WATCH, &operator()), Err(Error::Conflict(_)));
+    assert_matches!(pipeline.roll_back(seen, first.id, &operator()), Err(Error::Conflict(_)));
     let statuses = pipeline.deployments(i64::MAX, 3).unwrap().into_iter().map(|deployment| deployment.status);
     assert_eq!(Vec::from_iter(statuses), ["shadow", "dropped", "live"]);
 }

@@ -1,6 +1,6 @@
 //! Connecting and migrating.
 
-use std::{collections::BTreeSet, sync::Barrier, thread};
+use std::{assert_matches, collections::BTreeSet, sync::Barrier, thread};
 
 use onceward_store::{Error, Store};
 use onceward_tests::{Postgres, PostgresOptions, Store as Database, free_port};
@@ -28,7 +28,7 @@ fn a_store_keeps_its_id_and_a_newer_schema_is_refused() {
         let id = Store::open(db.url()).unwrap().id().to_owned();
         assert_eq!(Store::open(db.url()).unwrap().id(), id);
         db.query("UPDATE onceward_store SET migrations = migrations + 1");
-        assert!(matches!(refusal(db.url()), Error::Unfit(why) if why.contains("run a newer Onceward")));
+        assert_matches!(refusal(db.url()), Error::Unfit(why) if why.contains("run a newer Onceward"));
     }
 }
 
@@ -52,7 +52,7 @@ fn tls_is_used_and_verified() {
     Store::open(&url).unwrap();
     Store::open(&format!("{url}?sslmode=verify-full&sslrootcert={}", server.certificate().display())).unwrap();
     assert!(refusal(&format!("{url}?sslmode=verify-full")).to_string().contains("certificate"));
-    assert!(matches!(refusal(&format!("{url}?sslmode=disable")), Error::Unavailable(_)));
+    assert_matches!(refusal(&format!("{url}?sslmode=disable")), Error::Unavailable(_));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Writes to the user's own tables.
 
+use std::assert_matches;
+
 use onceward_engine::{Batch, Cell, Comparison, Condition, Failure, Name, RowWrite, RowWrites};
 use onceward_tests::{Store as Database, Value, json};
 
@@ -94,7 +96,7 @@ fn a_failed_guard_names_its_event_and_undoes_all(mut rig: Rig) {
     rig.db.query("CREATE TABLE t (id TEXT PRIMARY KEY, n BIGINT); INSERT INTO t VALUES ('a', 10)");
     // The deposit that follows must not hide the overdraft.
     let result = write(&mut rig, "t", [withdraw("a", 6), withdraw("a", 6), withdraw("a", -100)]);
-    assert!(matches!(result, Err(Failure::Refused(1, why)) if why.contains("met 0 rows, and expected 1")));
+    assert_matches!(result, Err(Failure::Refused(1, why)) if why.contains("met 0 rows, and expected 1"));
     assert_eq!(rig.column("SELECT n FROM t"), [10]);
 }
 
@@ -109,7 +111,7 @@ fn a_constraint_kills_its_event_alone(mut rig: Rig) {
     rig.db.query("CREATE TABLE ledger (id TEXT NOT NULL UNIQUE CHECK (id <> 'e77'))");
     assert_one_is_refused(&mut rig);
     for id in [json!("e1"), json!(null)] {
-        assert!(matches!(write(&mut rig, "ledger", [insert(json!({"id": id}))]), Err(Failure::Refused(0, _))));
+        assert_matches!(write(&mut rig, "ledger", [insert(json!({"id": id}))]), Err(Failure::Refused(0, _)));
     }
 }
 
@@ -135,7 +137,7 @@ fn a_missing_table_or_column_is_an_outage_until_mended(mut rig: Rig) {
     }
     write(&mut rig, "t", [upsert(json!({"id": "a"}), json!({"n": 1}))]).unwrap();
     rig.db.query("ALTER TABLE t DROP n");
-    assert!(matches!(write(&mut rig, "t", [withdraw("a", 1)]), Err(Failure::Outage(_))));
+    assert_matches!(write(&mut rig, "t", [withdraw("a", 1)]), Err(Failure::Outage(_)));
 }
 
 fn hostile_names_and_values_stay_what_they_are(mut rig: Rig) {
@@ -151,7 +153,7 @@ fn hostile_names_and_values_stay_what_they_are(mut rig: Rig) {
 
     let everything =
         RowWrite::Delete { conditions: when(Comparison::NotEqual, json!({"c0\" OR \"1": "x"})), expect: None };
-    assert!(matches!(write(&mut rig, "input", [everything]), Err(Failure::Outage(_))));
+    assert_matches!(write(&mut rig, "input", [everything]), Err(Failure::Outage(_)));
     assert_eq!(rig.db.query("SELECT * FROM input"), [json!({"c0": "k", "select": value, name: value})]);
 }
 

@@ -32,7 +32,7 @@ fn ten_minutes_of_retries_leave_no_dead_letter_and_recovery_is_gradual() {
         sim.run(SECOND);
         applied.push(sim.world().applied().len());
     }
-    let paces: Vec<_> = applied.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let paces: Vec<_> = applied.array_windows().map(|[one, next]| next - one).collect();
     assert!(paces[0] <= 800 && paces.is_sorted_by(|one, next| one < next), "{paces:?}");
     sim.finish();
     sim.run(10 * SECOND);

@@ -42,7 +42,7 @@ fn the_ceiling_is_shared_by_all_hosts() {
 fn the_loop_climbs_to_the_ceiling_in_small_steps_under_a_great_lag() {
     let sim = throttled(2, 25_000, RatePolicy { max: 400, recover_in: Some(Span::minutes(10)), min: Some(100) });
     let rates = rates(&sim, 20);
-    assert!(rates.windows(2).all(|pair| (pair[0]..=pair[0] * 1.101).contains(&pair[1])), "{rates:?}");
+    assert!(rates.array_windows().all(|&[one, next]| (one..=one * 1.101).contains(&next)), "{rates:?}");
     assert!(rates[0] <= 111.0 && rates[19] == 400.0, "{rates:?}");
 }
 

@@ -11,7 +11,7 @@ use crate::{
 /// Checks the time between an event's attempts. Each wait may run over by `slack`.
 #[track_caller]
 fn assert_waits(story: &[(Outcome, Time)], waits: &[Time], slack: Time) {
-    let waited: Vec<_> = story.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
+    let waited: Vec<_> = story.array_windows().map(|[one, next]| next.1 - one.1).collect();
     let is_right = |(waited, wait): (&Time, &Time)| (wait - 50..=wait + slack).contains(waited);
     assert!(waited.len() == waits.len() && waited.iter().zip(waits).all(is_right), "{waited:?}");
 }
