@@ -69,6 +69,8 @@ pub fn neighbours(postgres: &Postgres) -> Figures {
         }),
         ("Those keys, while a million events wait as \"not yet\"", &|rig| {
             parking.borrow_mut().push(park(rig));
+            // As before every other backlog. Else this one would wait for the disk to catch up with the parking.
+            postgres.execute("CHECKPOINT");
             healthy(rig)
         }),
     ];
