@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onceward_tests::{alone, *};
+use onceward_tests::*;
 
 use crate::load::Mix;
 use crate::rig::*;

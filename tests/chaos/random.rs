@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{array, thread};
 
-use onceward_tests::{alone, *};
+use onceward_tests::*;
 
 use crate::load::Mix;
 use crate::rig::*;
